@@ -1,0 +1,63 @@
+"""Times five shuffled perceptron epochs in perceptd and in scikit-learn: perceptron.py [SET...].
+
+perceptd's time runs from StartJob to the final event, so it includes saving the weights. A first
+job is the first in a new process, and must also read, check and encode the stored samples.
+scikit-learn's time is `fit` alone, on float32 with n_jobs=2. Each figure is a median.
+"""
+
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from statistics import median
+
+from datasets import DATASETS, Split
+from server import Server, serve
+from sklearn.linear_model import Perceptron
+
+EPOCHS = 5
+ROUNDS = 5
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def train(server: Server) -> None:
+    spec = {"algorithm": "ALGORITHM_PERCEPTRON", "features": "FEATURES_RAW", "max_epochs": EPOCHS}
+    if server.train("bench", **spec).epochs != EPOCHS:
+        raise RuntimeError("the job stopped early, so the times cannot be compared")
+
+
+def compare(name: str, data: Split) -> str:
+    peer = Perceptron(max_iter=EPOCHS, tol=None, n_jobs=2, random_state=0)
+    theirs, firsts, repeats = [], [], []
+    with tempfile.TemporaryDirectory() as data_dir:
+        with serve(data_dir) as server:
+            server.create("bench", data.x, data.y)
+        for _ in range(ROUNDS):
+            theirs.append(seconds(partial(peer.fit, data.x, data.y)))
+            with serve(data_dir) as server:
+                firsts.append(seconds(partial(train, server)))
+                repeats.append(seconds(partial(train, server)))
+                accuracy = server.accuracy("bench", data.test_x, data.test_y)
+    base, first, repeat = median(theirs), median(firsts), median(repeats)
+    return (
+        f"| {name} | {base:.2f} s | {first:.3f} s, {base / first:.1f}× "
+        f"| {repeat:.3f} s, {base / repeat:.1f}× "
+        f"| {peer.score(data.test_x, data.test_y):.2%} | {accuracy:.2%} |"
+    )
+
+
+def main(names: list[str]) -> None:
+    print("| Data | scikit-learn | First job | Repeat | Their accuracy | Ours |")
+    print("|---|---|---|---|---|---|")
+    for name in names or DATASETS:
+        print(compare(name, DATASETS[name]()), flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,73 @@
+//! Finds a server for a command to call, or starts one inside this process.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use super::note;
+use crate::client::Client;
+use crate::server::{self, Config, Listener, SocketPath, StartError};
+
+pub struct Remote {
+    pub client: Client,
+    own_server: Option<(CancellationToken, JoinHandle<()>)>,
+}
+
+impl Remote {
+    pub async fn reach(
+        server: Option<String>,
+        data_dir: PathBuf,
+        may_create: bool,
+    ) -> Result<Self> {
+        if let Some(address) = server {
+            let client = Client::connect(&address).await;
+            let client = client.with_context(|| format!("cannot reach a server at {address}"))?;
+            return Ok(Self { client, own_server: None });
+        }
+        ensure!(
+            may_create || data_dir.exists(),
+            "there is no data directory {}; name one with --data-dir, or a server with --server",
+            data_dir.display()
+        );
+        let mut attempts = 0;
+        loop {
+            if let Ok(socket) = SocketPath::in_directory(&data_dir)
+                && let Ok(stream) = socket.connect().await
+            {
+                return Ok(Self { client: Client::over(stream).await?, own_server: None });
+            }
+            let ((ours, theirs), stop) = (tokio::io::duplex(4 << 20), CancellationToken::new());
+            let config = Config::new(&data_dir);
+            match server::start(config, Listener::InProcess(theirs), stop.clone().cancelled_owned())
+                .await
+            {
+                Ok(task) => {
+                    return Ok(Self {
+                        client: Client::over(ours).await?,
+                        own_server: Some((stop, task)),
+                    });
+                }
+                Err(StartError::Locked(_)) => attempts += 1,
+                Err(error) => return Err(error.into()),
+            }
+            if attempts == 20 {
+                note(format_args!(
+                    "waiting for another perceptd to finish with {}",
+                    data_dir.display()
+                ));
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    pub async fn close(self) {
+        drop(self.client);
+        if let Some((stop, task)) = self.own_server {
+            stop.cancel();
+            task.await.ok();
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! `perceptd evaluate`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::files::{self, Expected, FileOptions, Purpose};
+use super::{json, note, print, report};
+use crate::client::Client;
+use crate::proto as pb;
+
+#[derive(clap::Args)]
+pub struct Evaluate {
+    model: String,
+    /// Rows with labels or targets; - for standard input.
+    file: PathBuf,
+    /// Print the metrics as JSON.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    reading: FileOptions,
+}
+
+impl Evaluate {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        let (expected, version) =
+            Expected::by_served_version(Purpose::Evaluate, client, &self.model).await?;
+        let (chunks, lines) = files::open(&self.file, &self.reading, expected)?.chunks();
+        let first =
+            pb::EvaluateRequest { model: self.model, version: Some(version), ..Default::default() };
+        let reply =
+            client.evaluate(first, chunks).await.map_err(|error| lines.explain(error, 0))?;
+        let metrics = reply.metrics.unwrap_or_default();
+        report::note_missing(&reply.missing);
+        metrics.notes.iter().for_each(note);
+        if !self.json {
+            return print(report::metrics(&metrics));
+        }
+        let mut value = json::value(&metrics)?;
+        value["version"] = version.into();
+        json::print(&value)
+    }
+}

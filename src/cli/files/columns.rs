@@ -1,0 +1,233 @@
+//! Decides what each of a table's columns is called and what it is for.
+
+use anyhow::{Context, Result, bail, ensure};
+use hashbrown::HashSet;
+
+use super::header::Top;
+use super::numerals::Numerals;
+use super::truth::guess_task;
+use super::{Expected, FileOptions, TrainingColumns, absent_columns};
+use crate::data::{Kind, Task};
+use crate::error::{list_quoted, quote};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Use {
+    Skip,
+    Number,
+    String,
+    /// One number of the model's only column, a vector.
+    VectorPart,
+    Truth(Task),
+    Weight,
+}
+
+#[derive(Debug)]
+pub struct Columns {
+    pub names: Vec<String>,
+    pub uses: Vec<Use>,
+    /// The name of the vector that the `VectorPart`s make up.
+    pub vector: Option<String>,
+}
+
+impl Columns {
+    pub fn of(
+        top: &Top,
+        numerals: &Numerals,
+        options: &FileOptions,
+        expected: &Expected,
+    ) -> Result<Self> {
+        let names = names(top, expected)?;
+        let mut columns = Self { uses: vec![Use::Skip; names.len()], names, vector: None };
+        // A header leaves a name empty for row numbers, or after a trailing delimiter.
+        let is_used = |at: usize| match &top.header {
+            Some(header) => !header[at].is_empty(),
+            None => {
+                at + 1 < top.width
+                    || top.rows.is_empty()
+                    || top.column(at).any(|cell| !cell.is_empty())
+            }
+        };
+        let mut free: Vec<_> = (0..top.width).filter(|&at| is_used(at)).collect();
+        let training = expected.training();
+        let ignored = columns.find_all(training.map_or(&[], |training| &training.ignore))?;
+        free.retain(|at| !ignored.contains(at));
+
+        if let Some(weight) = &options.weight {
+            let weight = columns.find(weight)?;
+            columns.uses[weight] = if expected.needs_truth() { Use::Weight } else { Use::Skip };
+            free.retain(|&at| at != weight);
+        }
+        if expected.needs_truth() || options.label.is_some() {
+            let label = columns.find_label(&free, top, numerals, options, expected)?;
+            if expected.needs_truth() {
+                let task = expected.task.unwrap_or_else(|| guess_task(top.column(label), numerals));
+                columns.uses[label] = Use::Truth(task);
+            }
+            free.retain(|&at| at != label);
+        }
+        ensure!(
+            !free.is_empty(),
+            "it has no column besides the label; if it should have, pass --delimiter"
+        );
+        if !columns.fill_lone_column(&free, top, expected) {
+            columns.choose_kinds(&free, top, numerals, expected)?;
+        }
+        Ok(columns)
+    }
+
+    /// A column by name, or else by its position from 1.
+    fn find(&self, wanted: &str) -> Result<usize> {
+        let by_position =
+            || wanted.parse::<usize>().ok()?.checked_sub(1).filter(|&at| at < self.names.len());
+        let found = self.names.iter().position(|name| name == wanted).or_else(by_position);
+        found.with_context(|| {
+            format!(
+                "it has no column {}; its columns are {}",
+                quote(wanted),
+                list_quoted(&self.names)
+            )
+        })
+    }
+
+    fn find_all(&self, wanted: &[String]) -> Result<Vec<usize>> {
+        wanted.iter().map(|wanted| self.find(wanted)).collect()
+    }
+
+    fn find_label(
+        &self,
+        free: &[usize],
+        top: &Top,
+        numerals: &Numerals,
+        options: &FileOptions,
+        expected: &Expected,
+    ) -> Result<usize> {
+        if let Some(label) = &options.label {
+            return self.find(label);
+        }
+        let named = |wanted: &str| free.iter().copied().find(|&at| self.names[at] == wanted);
+        if let Some(label) = expected.label_names(options).into_iter().find_map(named) {
+            return Ok(label);
+        }
+        let candidates: Vec<_> = free
+            .iter()
+            .copied()
+            .filter(|&at| !expected.schema.contains_key(&self.names[at]))
+            .collect();
+        let knows_features = candidates.len() < free.len();
+        if knows_features && candidates.len() != 1 {
+            let remembered = expected.label_names(options)[0];
+            bail!(
+                "it has no label column {}; name the one that it has with --label",
+                quote(remembered)
+            );
+        }
+        let (&first, &last) =
+            candidates.first().zip(candidates.last()).context("it has no columns left")?;
+        // A last column of text in which little repeats cannot be the classes.
+        let distinct = |at| top.column(at).collect::<HashSet<_>>().len();
+        let is_free_text =
+            !numerals.are_numbers(top.column(last)) && 2 * distinct(last) > top.rows.len();
+        Ok(if is_free_text && 2 * distinct(first) <= distinct(last) { first } else { last })
+    }
+
+    /// A model that was made through gRPC may have one column, such as "values" or "text", that no
+    /// file names.
+    fn fill_lone_column(&mut self, free: &[usize], top: &Top, expected: &Expected) -> bool {
+        let mut known = expected.schema.iter();
+        let (Some((name, &kind)), None) = (known.next(), known.next()) else { return false };
+        // Rows to predict may still have their label, which comes last.
+        let spare = usize::from(!expected.needs_truth());
+        let fits = |width: usize| (width..=width + spare).contains(&free.len());
+        match kind {
+            Kind::Vector(width) if fits(width) => {
+                free[..width].iter().for_each(|&at| self.uses[at] = Use::VectorPart);
+                self.vector = Some(name.clone());
+                true
+            }
+            Kind::String if free.len() == 1 && top.header.is_none() => {
+                (self.names[free[0]], self.uses[free[0]]) = (name.clone(), Use::String);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    fn choose_kinds(
+        &mut self,
+        free: &[usize],
+        top: &Top,
+        numerals: &Numerals,
+        expected: &Expected,
+    ) -> Result<()> {
+        let TrainingColumns { text, category, number, .. } =
+            expected.training().cloned().unwrap_or_default();
+        let (strings, numbers) =
+            (self.find_all(&[text, category].concat())?, self.find_all(&number)?);
+        for &at in free {
+            self.uses[at] = match expected.schema.get(&self.names[at]) {
+                _ if strings.contains(&at) => Use::String,
+                _ if numbers.contains(&at) => Use::Number,
+                Some(Kind::Number) => Use::Number,
+                Some(Kind::String) => Use::String,
+                Some(kind) => bail!(
+                    "the model's column {} is {kind}, which a table's cell cannot hold",
+                    quote(&self.names[at])
+                ),
+                None if expected.training().is_none() => Use::Skip,
+                None if numerals.are_numbers(top.column(at)) => Use::Number,
+                None => Use::String,
+            };
+        }
+        let read: HashSet<_> = free.iter().map(|&at| &self.names[at]).collect();
+        let absent: Vec<_> = expected.schema.keys().filter(|name| !read.contains(name)).collect();
+        if expected.training().is_none() && !absent.is_empty() {
+            bail!("{}; its columns are {}", absent_columns(absent), list_quoted(&self.names));
+        }
+        Ok(())
+    }
+
+    pub fn named(&self, wanted: impl Fn(Use) -> bool) -> Vec<&str> {
+        self.names
+            .iter()
+            .zip(&self.uses)
+            .filter(|(_, used)| wanted(**used))
+            .map(|(name, _)| name.as_str())
+            .collect()
+    }
+}
+
+/// The header's names; else those of the model's last file, with or without its label; else
+/// "column1" and so on.
+fn names(top: &Top, expected: &Expected) -> Result<Vec<String>> {
+    let numbered = |at: usize| format!("column{}", at + 1);
+    if let Some(header) = &top.header {
+        let name = |(at, name): (usize, &String)| {
+            if name.is_empty() { numbered(at) } else { name.clone() }
+        };
+        let names: Vec<_> = header.iter().enumerate().map(name).collect();
+        let mut seen = HashSet::new();
+        if let Some(repeated) = names.iter().find(|name| !seen.insert(name.to_string())) {
+            bail!(
+                "two columns are named {}; rename one, or pass --no-header if that row is data",
+                quote(repeated)
+            );
+        }
+        return Ok(names);
+    }
+    let Some(layout) = &expected.layout else { return Ok((0..top.width).map(numbered).collect()) };
+    let mut names = layout.columns.clone();
+    if top.width + 1 == names.len() && !expected.needs_truth() {
+        names.retain(|name| *name != layout.label_column);
+    }
+    let has_trailing_delimiter =
+        top.width == names.len() + 1 && top.column(names.len()).all(str::is_empty);
+    names.extend(has_trailing_delimiter.then(|| numbered(names.len())));
+    // Guessing which columns these are could shift every one of them.
+    ensure!(
+        names.len() == top.width,
+        "it has {} columns and no header, but the model was trained on a file of {}; add a header",
+        top.width,
+        layout.columns.len()
+    );
+    Ok(names)
+}

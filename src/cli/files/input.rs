@@ -1,0 +1,155 @@
+//! A file's bytes as UTF-8 text with plain line ends, and a look at its head.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+const BUFFER_BYTES: usize = 256 << 10;
+const HEAD_BYTES: usize = 256 << 10;
+/// Files with very long lines get a longer head.
+const HEAD_LINES: usize = 50;
+const MOST_LINE_BYTES: usize = 32 << 20;
+
+pub const NOT_UTF8: &str = "it is not UTF-8 text; name its encoding, as in --encoding windows-1252 or --encoding shift_jis";
+
+pub struct Input {
+    /// The first lines, whole.
+    pub head: String,
+    /// Whether the head is all that there is.
+    pub is_whole: bool,
+    /// All of the file, from its start.
+    pub text: Box<dyn BufRead + Send>,
+    pub progress: ProgressBar,
+}
+
+impl Input {
+    pub fn open(path: &Path, encoding: Option<&str>) -> Result<Self> {
+        let (source, length): (Box<dyn Read + Send>, _) = if path == "-" {
+            (Box::new(io::stdin()), None)
+        } else {
+            let file = File::open(path)?;
+            let length = Some(file.metadata()?.len()).filter(|&length| length > 0);
+            (Box::new(file), length)
+        };
+        let style = ProgressStyle::with_template("reading {wide_bar} {bytes} at {bytes_per_sec}")?;
+        let progress = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
+        let progress = progress.with_style(style).with_finish(ProgressFinish::AndClear);
+
+        let mut bytes = BufReader::with_capacity(BUFFER_BYTES, source);
+        let is_gzip = bytes.fill_buf()?.starts_with(&[0x1f, 0x8b]);
+        let bytes = progress.wrap_read(bytes);
+        let bytes: Box<dyn Read + Send> =
+            if is_gzip { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
+        let known = |name: &str| {
+            Encoding::for_label(name.as_bytes())
+                .with_context(|| format!("the encoding {name} is unknown"))
+        };
+        let decoded = DecodeReaderBytesBuilder::new()
+            .encoding(encoding.map(known).transpose()?)
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(bytes);
+        let mut text = BufReader::with_capacity(BUFFER_BYTES, PlainLineEnds::new(decoded));
+
+        let (mut head, mut lines) = (Vec::new(), 0);
+        while (head.len() < HEAD_BYTES || lines < HEAD_LINES)
+            && head.len() < MOST_LINE_BYTES
+            && text.read_until(b'\n', &mut head)? > 0
+        {
+            lines += 1;
+        }
+        let is_whole = text.fill_buf()?.is_empty();
+        ensure!(
+            !head.starts_with(b"PK\x03\x04"),
+            "it is a zip archive or a workbook; save it as CSV"
+        );
+        let head = match String::from_utf8(head) {
+            Ok(head) if !head.contains('\0') => head,
+            _ => bail!(NOT_UTF8),
+        };
+        Ok(Self { text: Box::new(Cursor::new(head.clone()).chain(text)), head, is_whole, progress })
+    }
+}
+
+/// Turns CRLF and CR into LF and ends the last line, so that every format counts lines alike.
+struct PlainLineEnds<R> {
+    source: R,
+    previous: u8,
+    line_bytes: usize,
+}
+
+impl<R> PlainLineEnds<R> {
+    fn new(source: R) -> Self {
+        Self { source, previous: b'\n', line_bytes: 0 }
+    }
+}
+
+impl<R: Read> Read for PlainLineEnds<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let mut length = self.source.read(buffer)?;
+            if length == 0 {
+                let is_open =
+                    !matches!(std::mem::replace(&mut self.previous, b'\n'), b'\n' | b'\r');
+                return if is_open { (&b"\n"[..]).read(buffer) } else { Ok(0) };
+            }
+            let mut previous = std::mem::replace(&mut self.previous, buffer[length - 1]);
+            if previous == b'\r' || buffer[..length].contains(&b'\r') {
+                let mut kept = 0;
+                for at in 0..length {
+                    let byte = buffer[at];
+                    buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+                    kept += usize::from((previous, byte) != (b'\r', b'\n'));
+                    previous = byte;
+                }
+                length = kept;
+            }
+            self.line_bytes =
+                if buffer[..length].contains(&b'\n') { 0 } else { self.line_bytes + length };
+            if self.line_bytes > MOST_LINE_BYTES {
+                return Err(io::Error::other("a line is over the limit of 32 MiB"));
+            }
+            if length > 0 {
+                return Ok(length);
+            }
+        }
+    }
+}
+
+/// Reads a line at a time, for formats that have a row on each.
+pub struct Lines {
+    text: Box<dyn BufRead + Send>,
+    line: String,
+    pub number: u64,
+}
+
+impl Lines {
+    pub fn new(input: Input) -> Self {
+        Self { text: input.text, line: String::new(), number: 0 }
+    }
+
+    /// The next line that is neither blank nor a comment.
+    pub fn next(&mut self) -> Result<Option<&str>> {
+        loop {
+            self.line.clear();
+            self.number += 1;
+            match self.text.read_line(&mut self.line) {
+                Ok(0) => return Ok(None),
+                Ok(_) if has_row(&self.line) => return Ok(Some(self.line.trim())),
+                Ok(_) => {}
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => bail!(NOT_UTF8),
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+pub fn has_row(line: &str) -> bool {
+    line.trim_start().chars().next().is_some_and(|first| first != '#')
+}

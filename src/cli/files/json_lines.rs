@@ -1,0 +1,190 @@
+//! JSON Lines: an object on each line, whose members are read as a row's `fields` are.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, anyhow, bail};
+use prost_types::value::Kind as Json;
+use serde_json::{Map, Value};
+
+use super::input::{Input, Lines, has_row};
+use super::numerals::Numerals;
+use super::truth::{guess_task, set_truth, set_weight};
+use super::{Expected, FileOptions, Format, RowSource, Unplaced, absent_columns};
+use crate::cli::note;
+use crate::cli::report::word;
+use crate::data::{BatchBuilder, Cell, FileLayout, Kind, Schema, Task};
+use crate::error::quote;
+use crate::proto::Field;
+
+type Object = Map<String, Value>;
+
+pub fn is_likely(head: &str) -> bool {
+    head.trim_start().trim_start_matches(['[', '\n', ' ']).starts_with('{')
+}
+
+pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<Format> {
+    let sample: Vec<_> = input
+        .head
+        .lines()
+        .filter(|line| has_row(line))
+        .map_while(|line| parse(line).ok())
+        .collect();
+    let Some(first) = sample.first() else {
+        bail!("its first line is not one whole JSON object; put one object on each line")
+    };
+    let numerals = Numerals::plain(options);
+    let mut truth = None;
+    if expected.needs_truth() {
+        let named =
+            expected.label_names(options).into_iter().find(|name| first.contains_key(*name));
+        let is_first_file = options.label.is_none() && expected.layout.is_none();
+        let last = first.keys().next_back().map(String::as_str).filter(|_| is_first_file);
+        let label = named.or(last).with_context(|| {
+            format!(
+                "it has no member {}; name the label with --label",
+                quote(expected.label_names(options)[0])
+            )
+        })?;
+        let cells: Vec<_> = sample.iter().map(|object| text(object.get(label))).collect();
+        let task = expected
+            .task
+            .unwrap_or_else(|| guess_task(cells.iter().map(|cell| &**cell), &numerals));
+        input.progress.suspend(|| {
+            note(format_args!("read as: JSON Lines, label {} ({})", quote(label), word(task)))
+        });
+        truth = Some((label.to_owned(), task));
+    }
+
+    let training = expected.training().cloned().unwrap_or_default();
+    let mut kinds = expected.schema.clone();
+    kinds.extend(
+        training.text.iter().chain(&training.category).map(|name| (name.clone(), Kind::String)),
+    );
+    kinds.extend(training.number.iter().map(|name| (name.clone(), Kind::Number)));
+    let is_closed = expected.training().is_none();
+    let weight = options.weight.clone().filter(|_| truth.is_some());
+    let decisions = format!(
+        "JSON {truth:?} {weight:?} {:?} {numerals:?} {:?}",
+        (&training.ignore, &training.text, &training.category, &training.number),
+        options.encoding
+    );
+    let layout = truth.clone().map(|(label_column, _)| FileLayout {
+        columns: first.keys().cloned().collect(),
+        label_column,
+    });
+    let awaited = if is_closed {
+        kinds.keys().cloned().collect()
+    } else {
+        training.ignore.iter().cloned().collect()
+    };
+    let lines = Lines::new(input);
+    let rows = JsonLines {
+        lines,
+        numerals,
+        truth,
+        weight,
+        ignored: training.ignore,
+        kinds,
+        is_closed,
+        awaited,
+    };
+    Ok(Format { rows: Box::new(rows), decisions, layout })
+}
+
+fn parse(line: &str) -> Result<Object> {
+    serde_json::from_str(line).map_err(|error| {
+        anyhow!("is not a JSON object (see character {}); put one on each line", error.column())
+    })
+}
+
+fn text(value: Option<&Value>) -> Cow<'_, str> {
+    match value {
+        None | Some(Value::Null) => "".into(),
+        Some(Value::String(string)) => string.into(),
+        Some(other) => other.to_string().into(),
+    }
+}
+
+struct JsonLines {
+    lines: Lines,
+    numerals: Numerals,
+    truth: Option<(String, Task)>,
+    weight: Option<String>,
+    ignored: Vec<String>,
+    /// The kinds that the model or the user has fixed.
+    kinds: Schema,
+    /// Whether only those columns are read.
+    is_closed: bool,
+    /// Members that some line must have, and none has had so far.
+    awaited: BTreeSet<String>,
+}
+
+impl RowSource for JsonLines {
+    fn read_row(&mut self, batch: &mut BatchBuilder) -> Result<Option<usize>> {
+        let Some(line) = self.lines.next()? else {
+            return match self.awaited.first() {
+                None => Ok(None),
+                Some(_) if self.is_closed => Err(absent_columns(&self.awaited).into()),
+                Some(name) => {
+                    Err(Unplaced(format!("it has no member {} to ignore", quote(name))).into())
+                }
+            };
+        };
+        let (bytes, mut object) = (line.len(), parse(line)?);
+        if batch.rows() == 0 && self.is_closed {
+            self.kinds.iter().try_for_each(|(name, &kind)| batch.declare(name, kind))?;
+        }
+        if let Some((label, task)) = &self.truth {
+            set_truth(
+                batch,
+                *task,
+                label,
+                &text(object.swap_remove(label).as_ref()),
+                &self.numerals,
+            )?;
+        }
+        if let Some(weight) = &self.weight {
+            set_weight(batch, weight, &text(object.swap_remove(weight).as_ref()), &self.numerals)?;
+        }
+        for (name, value) in object {
+            self.awaited.remove(&name);
+            match (self.kinds.get(&name), &value) {
+                (None, _) if self.is_closed => {}
+                _ if self.ignored.contains(&name) => {}
+                (_, Value::String(string)) if self.numerals.is_missing(string) => {}
+                (Some(Kind::String), Value::Number(_) | Value::Bool(_)) => {
+                    batch.set(&name, Cell::String(&value.to_string()))?
+                }
+                (Some(Kind::Number), Value::String(string))
+                    if let Some(number) = self.numerals.read(string) =>
+                {
+                    batch.set(&name, Cell::Number(number))?;
+                }
+                _ => protobuf(value).add_to(batch, &name)?,
+            }
+        }
+        Ok(Some(bytes))
+    }
+
+    fn line(&self) -> u64 {
+        self.lines.number
+    }
+}
+
+fn protobuf(value: Value) -> prost_types::Value {
+    let kind = match value {
+        Value::Null => None,
+        Value::Bool(flag) => Some(Json::BoolValue(flag)),
+        Value::Number(number) => number.as_f64().map(Json::NumberValue),
+        Value::String(string) => Some(Json::StringValue(string)),
+        Value::Array(items) => Some(Json::ListValue(prost_types::ListValue {
+            values: items.into_iter().map(protobuf).collect(),
+        })),
+        Value::Object(members) => {
+            let fields = members.into_iter().map(|(name, value)| (name, protobuf(value))).collect();
+            Some(Json::StructValue(prost_types::Struct { fields }))
+        }
+    };
+    prost_types::Value { kind }
+}

@@ -1,0 +1,96 @@
+//! LIBSVM: on each line a label, and then `index:value` pairs.
+
+use anyhow::{Context, Result, ensure};
+
+use super::input::{Input, Lines, has_row};
+use super::numerals::Numerals;
+use super::truth::{guess_task, set_truth};
+use super::{Expected, FileOptions, Format, RowSource, absent_columns};
+use crate::cli::note;
+use crate::cli::report::word;
+use crate::data::{BatchBuilder, Cell, SPARSE, Task};
+use crate::error::quote;
+
+pub fn is_likely(head: &str) -> bool {
+    let lines: Vec<_> = head.lines().filter(|line| has_row(line)).take(20).map(split).collect();
+    let has_pairs = |(_, pairs): &&(Option<&str>, &str)| {
+        !pairs.is_empty() && fields(pairs).take(3).all(|field| pair(field).is_some())
+    };
+    let with_pairs = lines.iter().filter(has_pairs).count();
+    with_pairs > 0 && 2 * with_pairs >= lines.iter().filter(|(_, pairs)| !pairs.is_empty()).count()
+}
+
+pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<Format> {
+    let names_columns = expected.training().is_some_and(|columns| !columns.ignore.is_empty());
+    ensure!(
+        !names_columns && options.weight.is_none(),
+        "a LIBSVM file has no columns for --ignore or --weight to name"
+    );
+    if expected.training().is_none() && expected.schema.keys().any(|name| name != SPARSE) {
+        return Err(absent_columns(expected.schema.keys().filter(|name| *name != SPARSE)).into());
+    }
+    let numerals = Numerals::plain(options);
+    let labels = input.head.lines().filter(|line| has_row(line)).filter_map(|line| split(line).0);
+    let task = expected.task.unwrap_or_else(|| guess_task(labels, &numerals));
+    input.progress.suspend(|| note(format_args!("read as: LIBSVM ({})", word(task))));
+    let (lines, task) = (Lines::new(input), expected.needs_truth().then_some(task));
+    let rows = Box::new(Libsvm { lines, task, numerals, indices: Vec::new(), values: Vec::new() });
+    Ok(Format { rows, decisions: format!("LIBSVM {task:?} {:?}", options.encoding), layout: None })
+}
+
+/// A line's label, if it has one, and its pairs.
+fn split(line: &str) -> (Option<&str>, &str) {
+    let line = line.split_once('#').map_or(line, |(data, _comment)| data).trim();
+    let (first, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
+    if first.contains(':') { (None, line) } else { (Some(first), rest) }
+}
+
+/// Query ids are for ranking, and are no features.
+fn fields(pairs: &str) -> impl Iterator<Item = &str> {
+    pairs.split_ascii_whitespace().filter(|field| !field.starts_with("qid:"))
+}
+
+#[inline]
+fn pair(field: &str) -> Option<(u64, f64)> {
+    let colon = field.bytes().position(|byte| byte == b':')?;
+    field[..colon].parse().ok().zip(fast_float2::parse(&field[colon + 1..]).ok())
+}
+
+struct Libsvm {
+    lines: Lines,
+    /// `None` when labels are not wanted.
+    task: Option<Task>,
+    numerals: Numerals,
+    indices: Vec<u64>,
+    values: Vec<f64>,
+}
+
+impl RowSource for Libsvm {
+    fn read_row(&mut self, batch: &mut BatchBuilder) -> Result<Option<usize>> {
+        let Self { lines, task, numerals, indices, values } = self;
+        let Some(line) = lines.next()? else { return Ok(None) };
+        let (label, pairs) = split(line);
+        if let Some(task) = *task {
+            set_truth(batch, task, "label", label.unwrap_or_default(), numerals)?;
+        }
+        indices.clear();
+        values.clear();
+        for field in fields(pairs) {
+            let malformed = || {
+                format!(
+                    "{} is not index:value; write a whole number of 0 or more, a colon and a number",
+                    quote(field)
+                )
+            };
+            let (index, value) = pair(field).with_context(malformed)?;
+            indices.push(index);
+            values.push(value);
+        }
+        batch.set(SPARSE, Cell::Sparse { indices, values })?;
+        Ok(Some(line.len()))
+    }
+
+    fn line(&self) -> u64 {
+        self.lines.number
+    }
+}

@@ -1,0 +1,139 @@
+//! What the user and the model say about a file before it is opened.
+
+use anyhow::{Context, Result};
+
+use crate::client::Client;
+use crate::data::{FileLayout, Schema, Task};
+use crate::error::quote;
+use crate::proto as pb;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reading the file (each is worked out if not given)")]
+pub struct FileOptions {
+    /// The column of labels or targets, by name or by position from 1.
+    #[arg(long, value_name = "COLUMN")]
+    pub label: Option<String>,
+    /// A column that says how much each row counts.
+    #[arg(long, value_name = "COLUMN")]
+    pub weight: Option<String>,
+    /// csv covers every delimiter.
+    #[arg(long)]
+    pub format: Option<FileFormat>,
+    /// One character, or "tab".
+    #[arg(long, value_parser = parse_delimiter)]
+    pub delimiter: Option<u8>,
+    /// The first row names the columns.
+    #[arg(long, conflicts_with = "no_header")]
+    header: bool,
+    /// The first row is data.
+    #[arg(long)]
+    no_header: bool,
+    /// Double quotes are ordinary text.
+    #[arg(long)]
+    pub no_quotes: bool,
+    /// The decimal mark; the other one then groups thousands.
+    #[arg(long, value_parser = [".", ","], value_name = "MARK")]
+    pub decimal: Option<String>,
+    /// What stands for a missing value besides an empty cell, in place of ?, NA, N/A, null and the like.
+    #[arg(long, value_delimiter = ',', value_name = "TEXT,…", allow_hyphen_values = true)]
+    pub missing: Option<Vec<String>>,
+    /// The text encoding, such as shift_jis or windows-1252, if it is not UTF-8.
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<String>,
+}
+
+impl FileOptions {
+    pub fn has_header(&self) -> Option<bool> {
+        (self.header || self.no_header).then_some(self.header)
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum FileFormat {
+    #[value(alias = "tsv")]
+    Csv,
+    Jsonl,
+    Libsvm,
+}
+
+fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        &[byte] => Ok(byte),
+        _ => Err("give one ASCII character, or \"tab\""),
+    }
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub struct TrainingColumns {
+    /// Columns to leave out.
+    #[arg(long, value_delimiter = ',', value_name = "COLUMN,…")]
+    pub ignore: Vec<String>,
+    /// Columns to read as words.
+    #[arg(long, value_delimiter = ',', value_name = "COLUMN,…")]
+    pub text: Vec<String>,
+    /// Columns to read as categories, even if they look like numbers.
+    #[arg(long, value_delimiter = ',', value_name = "COLUMN,…")]
+    pub category: Vec<String>,
+    /// Columns to read as numbers.
+    #[arg(long, value_delimiter = ',', value_name = "COLUMN,…")]
+    pub number: Vec<String>,
+}
+
+pub enum Purpose {
+    Train(TrainingColumns),
+    Evaluate,
+    Predict,
+}
+
+pub struct Expected {
+    pub purpose: Purpose,
+    pub task: Option<Task>,
+    /// To train, the columns known so far; otherwise the ones that the file must have.
+    pub schema: Schema,
+    /// The last file that the model was trained on.
+    pub layout: Option<FileLayout>,
+}
+
+impl Expected {
+    pub fn of(purpose: Purpose, model: &pb::Model, columns: &[pb::ColumnSchema]) -> Result<Self> {
+        let column =
+            |column: &pb::ColumnSchema| column.clone().decode().map(|(name, kind, _)| (name, kind));
+        Ok(Self {
+            purpose,
+            task: pb::Task::decode("task", model.task)?,
+            schema: columns.iter().map(column).collect::<Result<_, _>>()?,
+            layout: model.file_layout.clone().map(Into::into),
+        })
+    }
+
+    /// Also returns that version's number.
+    pub async fn by_served_version(
+        purpose: Purpose,
+        client: &Client,
+        name: &str,
+    ) -> Result<(Self, u32)> {
+        let reply = client.models().get_model(pb::GetModelRequest { name: name.into() }).await?;
+        let model = reply.into_inner().model.unwrap_or_default();
+        let untrained = || format!("{} has no version yet; train it first", quote(name));
+        let version = model.serving.as_ref().with_context(untrained)?;
+        Ok((Self::of(purpose, &model, &version.columns)?, version.number))
+    }
+
+    pub fn training(&self) -> Option<&TrainingColumns> {
+        if let Purpose::Train(columns) = &self.purpose { Some(columns) } else { None }
+    }
+
+    pub fn needs_truth(&self) -> bool {
+        !matches!(self.purpose, Purpose::Predict)
+    }
+
+    /// The names that the label column may have, best first.
+    pub fn label_names<'a>(&'a self, options: &'a FileOptions) -> Vec<&'a str> {
+        let remembered = self.layout.iter().map(|layout| layout.label_column.as_str());
+        options
+            .label
+            .as_deref()
+            .map_or_else(|| remembered.chain(["label", "Label"]).collect(), |label| vec![label])
+    }
+}

@@ -1,0 +1,170 @@
+//! CSV, TSV and other delimited text.
+
+use anyhow::{Result, anyhow, bail};
+
+use super::columns::{Columns, Use};
+use super::dialect::{Dialect, is_blank, tidy};
+use super::header::Top;
+use super::input::{Input, NOT_UTF8};
+use super::numerals::Numerals;
+use super::quotes::{Checked, QuoteCheck};
+use super::truth::{set_truth, set_weight};
+use super::{Expected, FileOptions, Format, RowSource};
+use crate::cli::note;
+use crate::cli::report::{count, word};
+use crate::data::{BatchBuilder, Cell, FileLayout};
+use crate::error::{Error, Invalid, list_quoted, quote};
+
+/// How many rows decide what the columns hold.
+const SAMPLE_ROWS: usize = 2000;
+
+pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<Format> {
+    let dialect = Dialect::of(&input, options);
+    let records = dialect.records(&input, SAMPLE_ROWS);
+    if records.is_empty() {
+        bail!("it has no rows");
+    }
+    let numerals = Numerals::of_table(&records[records.len() / 20..], dialect.delimiter, options)?;
+    let top = Top::of(records, &numerals, options, expected);
+    let columns = Columns::of(&top, &numerals, options, expected)?;
+    input.progress.suspend(|| describe(dialect, &top, &numerals, &columns, expected));
+
+    let decisions = format!(
+        "{dialect:?} {numerals:?} {columns:?} {} {:?} {:?}",
+        top.titles, top.header, options.encoding
+    );
+    let label = columns
+        .named(|used| matches!(used, Use::Truth(_)))
+        .pop()
+        .filter(|_| columns.vector.is_none());
+    let layout = label
+        .map(|label| FileLayout { columns: columns.names.clone(), label_column: label.into() });
+    let check = dialect.quoting.then(|| QuoteCheck::new(dialect.delimiter));
+    let mut rows = Table {
+        csv: dialect.reader(Checked(input.text, check)),
+        record: csv::StringRecord::new(),
+        vector: Vec::new(),
+        header: top.header,
+        numerals,
+        columns,
+    };
+    for _ in 0..top.titles + usize::from(rows.header.is_some()) {
+        rows.read_record()?;
+    }
+    Ok(Format { rows: Box::new(rows), decisions, layout })
+}
+
+fn describe(
+    dialect: Dialect,
+    top: &Top,
+    numerals: &Numerals,
+    columns: &Columns,
+    expected: &Expected,
+) {
+    let mut facts = vec![format!("{}-separated", dialect.name())];
+    facts.extend((top.titles > 0).then(|| format!("{} skipped", count(top.titles, "title line"))));
+    facts.push(if top.header.is_some() { "a header" } else { "no header" }.into());
+    facts.extend(numerals.has_decimal_comma().then(|| "decimal commas".into()));
+    for (name, used) in columns.names.iter().zip(&columns.uses) {
+        if let Use::Truth(task) = used {
+            facts.push(format!("label {} ({})", quote(name), word(task)));
+        }
+    }
+    note(format_args!("read as: {}", facts.join(", ")));
+    let kinds =
+        [("numbers", Use::Number), ("categories or text", Use::String), ("not used", Use::Skip)];
+    for (kind, wanted) in
+        kinds.into_iter().filter(|&(_, used)| used == Use::Skip || expected.training().is_some())
+    {
+        let names = columns.named(|used| used == wanted);
+        if !names.is_empty() {
+            note(format_args!("{kind}: {}", list_quoted(names)));
+        }
+    }
+}
+
+struct Table {
+    csv: csv::Reader<Checked>,
+    record: csv::StringRecord,
+    vector: Vec<f64>,
+    header: Option<Vec<String>>,
+    numerals: Numerals,
+    columns: Columns,
+}
+
+impl Table {
+    /// Reads the next record that is not blank, if there is one.
+    fn read_record(&mut self) -> Result<bool> {
+        loop {
+            let found = self.csv.read_record(&mut self.record).map_err(|error| {
+                match error.into_kind() {
+                    csv::ErrorKind::Io(error) => error.into(),
+                    _ => anyhow!(NOT_UTF8),
+                }
+            })?;
+            if !found || !is_blank(&self.record) {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// Joining files end to end repeats their header.
+    fn is_at_header(&self) -> bool {
+        self.header.as_ref().is_some_and(|header| self.record.iter().map(tidy).eq(header))
+    }
+}
+
+impl RowSource for Table {
+    fn read_row(&mut self, batch: &mut BatchBuilder) -> Result<Option<usize>> {
+        while self.read_record()? {
+            if self.is_at_header() {
+                continue;
+            }
+            let Self { record, vector, numerals, columns, .. } = self;
+            let width = columns.names.len();
+            if record.len() < width || record.iter().skip(width).any(|cell| !tidy(cell).is_empty())
+            {
+                let found = count(record.len(), "field");
+                bail!(
+                    "has {found} where the other lines have {width}; quote any field that holds the delimiter, and leave a missing one empty"
+                );
+            }
+            vector.clear();
+            for ((cell, name), &used) in
+                record.iter().map(tidy).zip(&columns.names).zip(&columns.uses)
+            {
+                let number = || numerals.read(cell).ok_or_else(|| not_a_number(name, cell));
+                match used {
+                    Use::Skip => {}
+                    Use::Number => batch.set(name, Cell::Number(number()?))?,
+                    Use::String => batch.set(
+                        name,
+                        Cell::String(if numerals.is_missing(cell) { "" } else { cell }),
+                    )?,
+                    Use::VectorPart => vector.push(number()?),
+                    Use::Truth(task) => set_truth(batch, task, name, cell, numerals)?,
+                    Use::Weight => set_weight(batch, name, cell, numerals)?,
+                }
+            }
+            if let Some(name) = &columns.vector {
+                batch.set(name, Cell::Vector(vector))?;
+            }
+            return Ok(Some(record.as_slice().len() + width));
+        }
+        Ok(None)
+    }
+
+    fn line(&self) -> u64 {
+        self.csv.position().line() - 1
+    }
+}
+
+#[cold]
+fn not_a_number(column: &str, cell: &str) -> Error {
+    let problem = format!(
+        "{} is not a number, unlike the column's other values; fix it, list it in --missing, or \
+         train a new model with the column in --category",
+        quote(cell)
+    );
+    Invalid::column(column, problem).into()
+}

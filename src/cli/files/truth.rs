@@ -1,0 +1,66 @@
+//! Reads labels and targets, and tells which of them a column holds.
+
+use anyhow::Result;
+use hashbrown::HashSet;
+
+use super::numerals::Numerals;
+use crate::data::{BatchBuilder, Task};
+use crate::error::{Error, Invalid, quote, refuse};
+
+/// Fractions, or many whole numbers that do not just count classes from 0 or 1, are amounts.
+pub fn guess_task<'a>(cells: impl Iterator<Item = &'a str> + Clone, numerals: &Numerals) -> Task {
+    if !numerals.are_numbers(cells.clone()) {
+        return Task::Classification;
+    }
+    let numbers: Vec<_> =
+        cells.filter_map(|cell| numerals.read(cell)).filter(|number| !number.is_nan()).collect();
+    let distinct = numbers.iter().map(|number| number.to_bits()).collect::<HashSet<_>>().len();
+    let has_fractions = numbers.iter().any(|number| number.fract() != 0.0);
+    let counts_classes = numbers.iter().all(|number| (0.0..=distinct as f64).contains(number));
+    let repeats = 2 * distinct <= numbers.len();
+    let are_amounts = has_fractions || !repeats && distinct > 5 || distinct > 20 && !counts_classes;
+    if distinct > 2 && are_amounts { Task::Regression } else { Task::Classification }
+}
+
+pub fn set_truth(
+    batch: &mut BatchBuilder,
+    task: Task,
+    column: &str,
+    cell: &str,
+    numerals: &Numerals,
+) -> Result<()> {
+    let invalid = |problem: String| Error::from(Invalid::column(column, problem));
+    if cell.is_empty() {
+        refuse!(invalid(
+            "is empty, but it is the label column; fill it in or remove the row".into()
+        ));
+    }
+    if numerals.is_missing(cell) {
+        let cell = quote(cell);
+        refuse!(invalid(format!(
+            "the label {cell} means missing; remove the row, or pass --missing '' if it is a class"
+        )));
+    }
+    match task {
+        Task::Classification => batch.set_label(cell),
+        Task::Regression => {
+            let problem = || {
+                format!("{} is not a number; fix it, or pass --task classification", quote(cell))
+            };
+            batch.set_target(numerals.read(cell).ok_or_else(|| invalid(problem()))?);
+        }
+    }
+    Ok(())
+}
+
+pub fn set_weight(
+    batch: &mut BatchBuilder,
+    column: &str,
+    cell: &str,
+    numerals: &Numerals,
+) -> Result<()> {
+    let problem = || format!("{} is not a weight; give a number of 0 or more", quote(cell));
+    let weight = numerals.read(cell).filter(|weight| *weight >= 0.0);
+    batch.set_weight(weight.ok_or_else(|| Error::from(Invalid::column(column, problem())))?);
+    Ok(())
+}

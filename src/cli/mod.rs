@@ -1,0 +1,125 @@
+//! The `perceptd` command. Results go to standard output; progress and notes go to standard error.
+
+mod connect;
+mod evaluate;
+mod files;
+mod json;
+mod manage;
+mod predict;
+mod report;
+mod serve;
+mod train;
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use self::connect::Remote;
+
+/// Trains and serves linear models.
+#[derive(Parser)]
+#[command(name = "perceptd", version)]
+struct Arguments {
+    /// Where models and samples are kept.
+    #[arg(
+        long,
+        global = true,
+        env = "PERCEPTD_DATA_DIR",
+        default_value = "perceptd-data",
+        value_name = "DIR"
+    )]
+    data_dir: PathBuf,
+    /// The server to call. By default, the one that holds the data directory, or else one inside this process.
+    #[arg(long, global = true, env = "PERCEPTD_SERVER", value_name = "HOST:PORT")]
+    server: Option<String>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gRPC server.
+    Serve(serve::Serve),
+    /// Train a model on a file, creating it if need be, or on all its stored samples.
+    Train(Box<train::Train>),
+    /// Measure a model on a labelled file.
+    Evaluate(evaluate::Evaluate),
+    /// Write a prediction for each row of a file, as CSV.
+    Predict(predict::Predict),
+    /// List, show or delete models.
+    #[command(subcommand)]
+    Models(manage::Models),
+    /// List, show, cancel or delete jobs.
+    #[command(subcommand)]
+    Jobs(manage::Jobs),
+    /// List or delete a model's uploads.
+    #[command(subcommand)]
+    Uploads(manage::Uploads),
+}
+
+pub fn run() -> ExitCode {
+    let arguments = Arguments::parse();
+    tracing_subscriber::fmt()
+        .with_env_filter(
+            EnvFilter::try_from_env("PERCEPTD_LOG").unwrap_or_else(|_| "perceptd=info".into()),
+        )
+        .with_ansi(io::stderr().is_terminal())
+        .with_writer(io::stderr)
+        .init();
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(execute(arguments));
+        // A reader may still be blocked on standard input.
+        runtime.shutdown_background();
+        outcome
+    });
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    if error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    let describe =
+        |cause: &(dyn std::error::Error + 'static)| match cause.downcast_ref::<tonic::Status>() {
+            Some(status) => status.message().to_owned(),
+            None => cause.to_string(),
+        };
+    let mut causes: Vec<_> = error.chain().map(describe).collect();
+    causes.dedup();
+    note(format_args!("error: {}", causes.join(": ")));
+    ExitCode::FAILURE
+}
+
+async fn execute(Arguments { data_dir, server, command }: Arguments) -> Result<()> {
+    if let Command::Serve(serve) = command {
+        return serve.run(data_dir).await;
+    }
+    let may_create =
+        matches!(&command, Command::Train(_) | Command::Models(manage::Models::List { .. }));
+    let remote = Remote::reach(server, data_dir, may_create).await?;
+    let client = &remote.client;
+    let outcome = match command {
+        Command::Serve(_) => Ok(()),
+        Command::Train(train) => train.run(client).await,
+        Command::Evaluate(evaluate) => evaluate.run(client).await,
+        Command::Predict(predict) => predict.run(client).await,
+        Command::Models(models) => models.run(client).await,
+        Command::Jobs(jobs) => jobs.run(client).await,
+        Command::Uploads(uploads) => uploads.run(client).await,
+    };
+    remote.close().await;
+    outcome
+}
+
+/// Unlike `println!`, it does not panic when the reader has gone.
+fn print(text: impl std::fmt::Display) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+fn note(text: impl std::fmt::Display) {
+    writeln!(io::stderr(), "{text}").ok();
+}

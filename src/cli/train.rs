@@ -1,0 +1,256 @@
+//! `perceptd train`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use indicatif::{ProgressBar, ProgressStyle};
+use tonic::Code;
+
+use super::files::{self, Expected, FileOptions, Purpose, Reader, TrainingColumns};
+use super::{json, note, print, report};
+use crate::client::Client;
+use crate::data::Task;
+use crate::proto as pb;
+use crate::proto::watch_job_response::Event;
+
+#[derive(clap::Args)]
+pub struct Train {
+    model: String,
+    /// CSV, TSV, JSON Lines or LIBSVM, gzipped or not; - for standard input. Without it, all the model's stored samples.
+    file: Option<PathBuf>,
+    /// By default, decided by the label column's values.
+    #[arg(long, value_parser = ["classification", "regression"])]
+    task: Option<String>,
+    /// perceptron, novikoff, relaxation or adaline.
+    #[arg(long, value_name = "NAME")]
+    algorithm: Option<String>,
+    /// raw or standard.
+    #[arg(long, value_name = "LEVEL")]
+    features: Option<String>,
+    /// The most passes over the rows.
+    #[arg(long, value_name = "N")]
+    epochs: Option<u32>,
+    /// The step size.
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    learning_rate: Option<f64>,
+    /// The rest of the training spec, as grpcurl takes it, such as '{"seed": 7}'.
+    #[arg(long, value_name = "JSON")]
+    spec: Option<String>,
+    /// Print the job and its version as JSON.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    columns: TrainingColumns,
+    #[command(flatten)]
+    reading: FileOptions,
+}
+
+impl Train {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        let mut request = pb::StartJobRequest { model: self.model.clone(), ..Default::default() };
+        let mut spec = self.spec()?;
+        let job = match &self.file {
+            None => {
+                request.spec = Some(spec);
+                client.training().start_job(request).await?.into_inner().job
+            }
+            Some(path) => {
+                // The reader leaves these out, so that a later job cannot use them by accident.
+                spec.ignored_columns.retain(|name| !self.columns.ignore.contains(name));
+                request.spec = Some(spec);
+                self.start_on_file(client, path, request).await?
+            }
+        };
+        let job = follow(client, &job.unwrap_or_default().id).await?;
+        match job.state() {
+            pb::JobState::Succeeded => self.print_result(client, &job).await,
+            pb::JobState::Cancelled => bail!("the job was cancelled"),
+            _ => bail!("the job failed: {}", job.message),
+        }
+    }
+
+    fn spec(&self) -> Result<pb::TrainingSpec> {
+        let given = self.spec.as_deref().map(json::parse).transpose();
+        let mut spec: pb::TrainingSpec =
+            given.context("--spec is not a TrainingSpec in JSON")?.unwrap_or_default();
+        spec.algorithm =
+            choice::<pb::Algorithm>("algorithm", &self.algorithm)?.unwrap_or(spec.algorithm);
+        spec.features =
+            choice::<pb::Features>("features", &self.features)?.unwrap_or(spec.features);
+        spec.max_epochs = self.epochs.or(spec.max_epochs);
+        spec.learning_rate = self.learning_rate.or(spec.learning_rate);
+        spec.ignored_columns.extend_from_slice(&self.columns.ignore);
+        spec.text_columns.extend_from_slice(&self.columns.text);
+        spec.category_columns.extend_from_slice(&self.columns.category);
+        Ok(spec)
+    }
+
+    /// If the file or the spec is refused, whatever this call stored is taken back.
+    async fn start_on_file(
+        &self,
+        client: &Client,
+        path: &Path,
+        mut request: pb::StartJobRequest,
+    ) -> Result<Option<pb::Job>> {
+        let name = || self.model.clone();
+        let existing = match client.models().get_model(pb::GetModelRequest { name: name() }).await {
+            Err(status) if status.code() == Code::NotFound => None,
+            reply => reply?.into_inner().model,
+        };
+        let reader = files::open(path, &self.reading, self.expected(existing.as_ref())?)?;
+        let mut created = false;
+        if existing.is_none() {
+            match client
+                .models()
+                .create_model(pb::CreateModelRequest { name: name(), ..Default::default() })
+                .await
+            {
+                Err(status) if status.code() == Code::AlreadyExists => {}
+                reply => created = reply.map(|_| true)?,
+            }
+        }
+
+        let started = async {
+            let (id, is_new) = self.upload(client, reader).await?;
+            request.upload_ids = vec![id];
+            let reply = client.training().start_job(request).await;
+            if is_new && reply.is_err() {
+                client
+                    .training()
+                    .delete_upload(pb::DeleteUploadRequest { model: name(), id })
+                    .await
+                    .ok();
+            }
+            Ok(reply?.into_inner().job)
+        };
+        let started = started.await;
+        if created && started.is_err() {
+            client
+                .models()
+                .delete_model(pb::DeleteModelRequest { name: name(), only_if_empty: true })
+                .await
+                .ok();
+        }
+        started
+    }
+
+    fn expected(&self, model: Option<&pb::Model>) -> Result<Expected> {
+        let purpose = Purpose::Train(self.columns.clone());
+        let mut expected = match model {
+            Some(model) => Expected::of(purpose, model, &model.columns)?,
+            None => Expected::of(purpose, &pb::Model::default(), &[])?,
+        };
+        let is_regression = self.task.as_ref().map(|task| task == "regression");
+        let task = is_regression.map(|is| if is { Task::Regression } else { Task::Classification });
+        if let Some((_, known)) = task.zip(expected.task).filter(|(asked, known)| asked != known) {
+            bail!(
+                "the model is for {}; train one of another name, or delete it first",
+                report::word(known)
+            );
+        }
+        expected.task = task.or(expected.task);
+        Ok(expected)
+    }
+
+    /// The upload that holds the file, and whether it is new.
+    async fn upload(&self, client: &Client, reader: Reader) -> Result<(u32, bool)> {
+        let (model, request_id) = (self.model.clone(), reader.fingerprint()?);
+        if !request_id.is_empty() {
+            let (model, request_id) = (model.clone(), request_id.clone());
+            let request = pb::ListUploadsRequest { model, request_id, ..Default::default() };
+            if let Some(upload) =
+                client.training().list_uploads(request).await?.into_inner().uploads.pop()
+            {
+                note(format_args!(
+                    "upload {} already holds its {}",
+                    upload.id,
+                    report::count(upload.rows, "row")
+                ));
+                return Ok((upload.id, false));
+            }
+        }
+        let first = pb::AddSamplesRequest {
+            model,
+            request_id,
+            file_layout: reader.layout(),
+            ..Default::default()
+        };
+        let (chunks, lines) = reader.chunks();
+        let upload =
+            client.add_samples(first, chunks).await.map_err(|error| lines.explain(error, 0))?;
+        note(format_args!("stored {} as upload {}", report::count(upload.rows, "row"), upload.id));
+        report::note_missing(&upload.missing);
+        Ok((upload.id, true))
+    }
+
+    async fn print_result(&self, client: &Client, job: &pb::Job) -> Result<()> {
+        let model =
+            client.models().get_model(pb::GetModelRequest { name: self.model.clone() }).await?;
+        let serving = model.into_inner().model.and_then(|model| model.serving);
+        let version = serving.filter(|version| job.version == Some(version.number));
+        if version.is_none() {
+            note(format_args!("version {} is not served, because a later one is", job.version()));
+        }
+        if self.json {
+            let version = version.as_ref().map(json::value).transpose()?;
+            return json::print(
+                &serde_json::json!({ "job": json::value(job)?, "version": version }),
+            );
+        }
+        let mut rows = vec![["model".into(), job.model.clone()]];
+        rows.extend(version.iter().flat_map(report::version));
+        rows.push(["outcome".into(), job.message.clone()]);
+        let measured = version.iter().flat_map(|version| &version.training_metrics);
+        measured.flat_map(|metrics| &metrics.notes).for_each(note);
+        print(report::table(rows))
+    }
+}
+
+/// The value of a proto enum that a flag names.
+fn choice<E: TryFrom<i32> + std::fmt::Debug>(
+    flag: &str,
+    name: &Option<String>,
+) -> Result<Option<i32>> {
+    let Some(name) = name else { return Ok(None) };
+    let names: Vec<_> =
+        (1..).map_while(|value| E::try_from(value).ok()).map(report::word).collect();
+    let position = names.iter().position(|known| known == &name.to_lowercase().replace('_', "-"));
+    let position = position
+        .with_context(|| format!("--{flag} {name} is unknown; choose from {}", names.join(", ")))?;
+    Ok(Some(position as i32 + 1))
+}
+
+/// Shows a job's progress until it ends. Ctrl-C cancels it.
+async fn follow(client: &Client, id: &str) -> Result<pb::Job> {
+    let bar = ProgressBar::new_spinner()
+        .with_style(ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")?);
+    let show = |event: &Event| match event {
+        Event::Epoch(epoch) => {
+            let mistakes =
+                epoch.mistakes.map(|mistakes| format!("{}, ", report::count(mistakes, "mistake")));
+            let loss = report::figure(epoch.loss());
+            bar.set_message(format!(
+                "epoch {}: {}loss {loss}",
+                epoch.number,
+                mistakes.unwrap_or_default()
+            ));
+            bar.tick();
+        }
+        Event::Progress(progress) => {
+            let work = progress.epoch.map_or("preparing".into(), |epoch| format!("epoch {epoch}"));
+            bar.set_message(format!("{work}: {:.0}%", 100.0 * progress.fraction()));
+            bar.tick();
+        }
+        Event::Note(text) => bar.suspend(|| note(text)),
+        Event::Job(_) => {}
+    };
+    let job = tokio::select! {
+        job = client.wait_for_job(id, show) => job?,
+        _ = tokio::signal::ctrl_c() => {
+            let reply = client.training().cancel_job(pb::CancelJobRequest { id: id.into() }).await?;
+            reply.into_inner().job.unwrap_or_default()
+        }
+    };
+    bar.finish_and_clear();
+    Ok(job)
+}

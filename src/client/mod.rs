@@ -1,0 +1,140 @@
+//! A Rust client: the generated stubs, and the calls that take more than one message.
+
+use std::io;
+use std::time::Duration;
+
+use futures_util::{Stream, StreamExt, stream};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tonic::transport::{Channel, Endpoint, Error as TransportError};
+use tonic::{Code, Status};
+
+use crate::data::limits::MESSAGE_BYTES;
+use crate::proto as pb;
+use crate::proto::model_service_client::ModelServiceClient;
+use crate::proto::prediction_service_client::PredictionServiceClient;
+use crate::proto::training_service_client::TrainingServiceClient;
+use crate::proto::watch_job_response::Event;
+
+/// A connection to a server. Clones share it.
+#[derive(Clone, Debug)]
+pub struct Client {
+    channel: Channel,
+}
+
+impl Client {
+    /// Connects to `HOST:PORT`, and again whenever the connection is lost.
+    pub async fn connect(address: &str) -> Result<Self, TransportError> {
+        let url =
+            if address.contains("://") { address.into() } else { format!("http://{address}") };
+        let endpoint = Endpoint::from_shared(url)?.connect_timeout(Duration::from_secs(10));
+        Ok(Self { channel: endpoint.connect().await? })
+    }
+
+    /// Talks over a stream that is already open.
+    pub async fn over(
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    ) -> Result<Self, TransportError> {
+        let mut stream = Some(TokioIo::new(stream));
+        let connector = tower::service_fn(move |_| {
+            std::future::ready(stream.take().ok_or_else(|| io::Error::other("the server has gone")))
+        });
+        let channel =
+            Endpoint::from_static("http://perceptd").connect_with_connector(connector).await?;
+        Ok(Self { channel })
+    }
+
+    pub fn models(&self) -> ModelServiceClient<Channel> {
+        ModelServiceClient::new(self.channel.clone()).max_decoding_message_size(MESSAGE_BYTES)
+    }
+
+    pub fn training(&self) -> TrainingServiceClient<Channel> {
+        TrainingServiceClient::new(self.channel.clone()).max_decoding_message_size(MESSAGE_BYTES)
+    }
+
+    pub fn prediction(&self) -> PredictionServiceClient<Channel> {
+        PredictionServiceClient::new(self.channel.clone()).max_decoding_message_size(MESSAGE_BYTES)
+    }
+
+    /// Sends `first` and then the chunks, as one upload. If a chunk fails, nothing is stored.
+    pub async fn add_samples<E: From<Status> + Send + 'static>(
+        &self,
+        first: pb::AddSamplesRequest,
+        chunks: impl Stream<Item = Result<pb::Columns, E>> + Send + 'static,
+    ) -> Result<pb::Upload, E> {
+        let message =
+            |columns| pb::AddSamplesRequest { columns: Some(columns), ..Default::default() };
+        let commit = pb::AddSamplesRequest { commit: true, ..Default::default() };
+        let messages =
+            chunks.map(move |chunk| chunk.map(message)).chain(stream::iter([Ok(commit)]));
+        let reply =
+            send(first, messages, async |messages| self.training().add_samples(messages).await);
+        Ok(reply.await?.upload.unwrap_or_default())
+    }
+
+    /// Sends `first` and then the chunks, as one evaluation.
+    pub async fn evaluate<E: From<Status> + Send + 'static>(
+        &self,
+        first: pb::EvaluateRequest,
+        chunks: impl Stream<Item = Result<pb::Columns, E>> + Send + 'static,
+    ) -> Result<pb::EvaluateResponse, E> {
+        let message =
+            |columns| pb::EvaluateRequest { columns: Some(columns), ..Default::default() };
+        let messages = chunks.map(move |chunk| chunk.map(message));
+        send(first, messages, async |messages| self.prediction().evaluate(messages).await).await
+    }
+
+    /// Passes each of a job's events to `see` once, and returns the finished job. It rides out a
+    /// restart of the server.
+    pub async fn wait_for_job(
+        &self,
+        id: &str,
+        mut see: impl FnMut(&Event),
+    ) -> Result<pb::Job, Status> {
+        const PAUSE: Duration = Duration::from_millis(250);
+        const MOST_RETRIES: u32 = 40;
+        let mut request = pb::WatchJobRequest { id: id.into(), ..Default::default() };
+        let mut retries = 0;
+        loop {
+            let watched = async {
+                let mut events = self.training().watch_job(request.clone()).await?.into_inner();
+                while let Some(pb::WatchJobResponse { sequence, event }) = events.message().await? {
+                    (request.after_sequence, retries) = (sequence, 0);
+                    match event {
+                        Some(Event::Job(job)) => return Ok(job),
+                        event => event.iter().for_each(&mut see),
+                    }
+                }
+                Err(Status::unavailable("the server stopped before the job did"))
+            };
+            match watched.await {
+                // tonic reports a connection that breaks in mid-stream as unknown.
+                Err(status)
+                    if matches!(status.code(), Code::Unavailable | Code::Unknown)
+                        && retries < MOST_RETRIES =>
+                {
+                    retries += 1;
+                    tokio::time::sleep(PAUSE).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+/// Makes a streaming call whose messages may fail. A failure ends the stream, and is returned in
+/// place of whatever the server makes of that.
+async fn send<M: Send + 'static, R, E: From<Status> + Send + 'static>(
+    first: M,
+    rest: impl Stream<Item = Result<M, E>> + Send + 'static,
+    call: impl AsyncFnOnce(stream::BoxStream<'static, M>) -> Result<tonic::Response<R>, Status>,
+) -> Result<R, E> {
+    let (report, failure) = std::sync::mpsc::channel();
+    let rest = rest
+        .scan((), move |(), message| std::future::ready(message.map_err(|e| report.send(e)).ok()));
+    let reply = call(stream::iter([first]).chain(rest).boxed()).await;
+    match failure.try_recv() {
+        Ok(failure) => Err(failure),
+        Err(_) => Ok(reply?.into_inner()),
+    }
+}

@@ -1,0 +1,50 @@
+//! A list of strings in one allocation.
+
+use serde::{Deserialize, Serialize};
+
+use super::plain;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Strings {
+    text: String,
+    #[serde(with = "plain")]
+    ends: Vec<u64>,
+}
+
+impl Strings {
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.text.len() + size_of_val(&self.ends[..])
+    }
+
+    pub fn push(&mut self, string: &str) {
+        self.text.push_str(string);
+        self.ends.push(self.text.len() as u64);
+    }
+
+    /// Appends empty strings until there are `length`.
+    pub fn pad(&mut self, length: usize) {
+        self.ends.resize(length, self.text.len() as u64);
+    }
+
+    #[inline]
+    pub fn get(&self, at: usize) -> &str {
+        let start = at.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.text[start as usize..self.ends[at] as usize]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> + Clone {
+        (0..self.len()).map(|at| self.get(at))
+    }
+}
+
+impl<T: AsRef<str>> FromIterator<T> for Strings {
+    fn from_iter<I: IntoIterator<Item = T>>(strings: I) -> Self {
+        let mut all = Self::default();
+        strings.into_iter().for_each(|string| all.push(string.as_ref()));
+        all
+    }
+}

@@ -1,0 +1,215 @@
+//! The one path from a batch to rows of features, for training, evaluation and prediction alike.
+
+use serde::{Deserialize, Serialize};
+
+use super::categories::Categories;
+use super::indices::SparseIndices;
+use super::numbers::NumberColumn;
+use super::words::{Scratch, Words};
+use super::{Feature, Part};
+use crate::data::{Batch, Kind, Role, Schema, Values, natural_order};
+use crate::error::Invalid;
+use crate::kernel::Block;
+
+/// Features are numbered from 0: the dense ones and then the sparse ones, each column by column.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Encoder {
+    /// The columns that it reads.
+    schema: Schema,
+    dense: Vec<Placed<NumberColumn>>,
+    sparse: Vec<Placed<SparseColumn>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Placed<T> {
+    /// Where its features begin, among the dense or among the sparse ones.
+    first: usize,
+    column: T,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct SparseColumn {
+    pub name: String,
+    pub terms: Terms,
+}
+
+/// What a column's sparse features stand for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Terms {
+    Categories(Categories),
+    Words(Words),
+    Indices(SparseIndices),
+}
+
+impl Terms {
+    fn len(&self) -> usize {
+        match self {
+            Self::Categories(categories) => categories.values.len(),
+            Self::Words(words) => words.words.len(),
+            Self::Indices(sparse) => sparse.indices.len(),
+        }
+    }
+
+    fn part(&self, id: usize) -> Part {
+        match self {
+            Self::Categories(categories) => Part::Category(categories.values.term(id).into()),
+            Self::Words(words) => Part::Word(words.words.term(id).into()),
+            Self::Indices(sparse) => Part::Index(sparse.indices.index(id)),
+        }
+    }
+
+    fn id(&self, part: &Part) -> Option<u32> {
+        match (self, part) {
+            (Self::Categories(categories), Part::Category(value)) => categories.values.id(value),
+            (Self::Words(words), Part::Word(word)) => words.words.id(word),
+            (Self::Indices(sparse), &Part::Index(index)) => sparse.indices.id(index),
+            _ => None,
+        }
+    }
+}
+
+impl Encoder {
+    pub(super) fn new(mut dense: Vec<NumberColumn>, mut sparse: Vec<SparseColumn>) -> Self {
+        fn place<T>(columns: Vec<T>, width: impl Fn(&T) -> usize) -> Vec<Placed<T>> {
+            let mut next = 0;
+            let place = |column| {
+                let first = next;
+                next += width(&column);
+                Placed { first, column }
+            };
+            columns.into_iter().map(place).collect()
+        }
+        dense.sort_by(|a, b| natural_order(&a.name, &b.name));
+        sparse.sort_by(|a, b| natural_order(&a.name, &b.name));
+        let mut schema: Schema =
+            dense.iter().map(|column| (column.name.clone(), column.kind)).collect();
+        schema.extend(sparse.iter().map(|column| match column.terms {
+            Terms::Indices(_) => (column.name.clone(), Kind::Sparse),
+            Terms::Categories(_) | Terms::Words(_) => (column.name.clone(), Kind::String),
+        }));
+        let dense = place(dense, |column| column.kind.width());
+        Self { schema, dense, sparse: place(sparse, |column| column.terms.len()) }
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// How it reads each string column.
+    pub fn roles(&self) -> impl Iterator<Item = (String, Role)> {
+        self.sparse.iter().filter_map(|Placed { column, .. }| match column.terms {
+            Terms::Categories(_) => Some((column.name.clone(), Role::Category)),
+            Terms::Words(_) => Some((column.name.clone(), Role::Text)),
+            Terms::Indices(_) => None,
+        })
+    }
+
+    /// How many dense and how many sparse features there are.
+    pub fn widths(&self) -> (usize, usize) {
+        let dense = self.dense.last().map_or(0, |last| last.first + last.column.kind.width());
+        (dense, self.sparse.last().map_or(0, |last| last.first + last.column.terms.len()))
+    }
+
+    pub fn feature_count(&self) -> usize {
+        let (dense, sparse) = self.widths();
+        dense + sparse
+    }
+
+    /// An empty block with room for `capacity` rows.
+    pub fn block(&self, capacity: usize) -> Block {
+        Block::new(self.widths().0, capacity)
+    }
+
+    /// Appends a batch's rows to a block. A column that the batch lacks is missing.
+    pub fn encode(&self, batch: &Batch, block: &mut Block) -> Result<(), Invalid> {
+        if batch.rows() == 0 {
+            return Ok(());
+        }
+        let stride = self.widths().0;
+        let out = block.grow(batch.rows());
+        for Placed { first, column } in &self.dense {
+            let values = self.values(batch, &column.name)?;
+            column.encode(values.and_then(Values::dense), &mut out[*first..], stride)?;
+        }
+
+        let mut present = Vec::new();
+        for Placed { first, column } in &self.sparse {
+            let values = self.values(batch, &column.name)?;
+            present.extend(values.map(|values| (*first as u32, &column.terms, values)));
+        }
+        let mut scratch = Scratch::default();
+        for row in (0..batch.rows()).take_while(|_| !self.sparse.is_empty()) {
+            block.push_sparse(|entries| {
+                for &(first, terms, values) in &present {
+                    match (terms, values) {
+                        (Terms::Categories(categories), Values::Strings(values)) => {
+                            categories.encode(values.get(row), first, entries);
+                        }
+                        (Terms::Words(words), Values::Strings(texts)) => {
+                            words.encode(texts.get(row), first, &mut scratch, entries);
+                        }
+                        (Terms::Indices(indices), Values::Sparse(sparse)) => {
+                            indices.encode(sparse, row, first, entries);
+                        }
+                        _ => {}
+                    }
+                }
+            });
+        }
+        Ok(())
+    }
+
+    fn values<'a>(&self, batch: &'a Batch, name: &str) -> Result<Option<&'a Values>, Invalid> {
+        let (Some(values), Some(kind)) = (batch.column(name), self.schema.get(name)) else {
+            return Ok(None);
+        };
+        kind.admit(name, values.kind()).map_err(|fault| batch.locate(fault))?;
+        Ok(Some(values))
+    }
+
+    pub fn feature(&self, number: usize) -> Feature {
+        if let Some(number) = number.checked_sub(self.widths().0) {
+            let (SparseColumn { name, terms }, id) = holding(&self.sparse, number);
+            return Feature { column: name.clone(), part: terms.part(id) };
+        }
+        let (NumberColumn { name, kind, .. }, at) = holding(&self.dense, number);
+        let part = if *kind == Kind::Number { Part::Whole } else { Part::Position(at) };
+        Feature { column: name.clone(), part }
+    }
+
+    /// The offset and factor by which a feature is (what was sent − offset) × factor.
+    pub fn scaling(&self, number: usize) -> (f64, f64) {
+        let scaling = match number.checked_sub(self.widths().0).map(|n| holding(&self.sparse, n)) {
+            Some((SparseColumn { terms: Terms::Indices(sparse), .. }, id)) => {
+                sparse.divisors.get(id).map(|&divisor| (0.0, f64::from(divisor).recip()))
+            }
+            Some(_) => None,
+            None => {
+                let (column, at) = holding(&self.dense, number);
+                column.scaling.as_ref().map(|scaling| (scaling.means[at], scaling.factors[at]))
+            }
+        };
+        scaling.unwrap_or((0.0, 1.0))
+    }
+
+    /// The number of a feature, if the encoder has it.
+    pub fn number(&self, Feature { column, part }: &Feature) -> Option<usize> {
+        if let Ok(at) = self.dense.binary_search_by(|c| natural_order(&c.column.name, column)) {
+            let Placed { first, column } = &self.dense[at];
+            return match (part, column.kind) {
+                (Part::Whole, Kind::Number) => Some(*first),
+                (&Part::Position(at), Kind::Vector(width)) if at < width => Some(first + at),
+                _ => None,
+            };
+        }
+        let at = self.sparse.binary_search_by(|c| natural_order(&c.column.name, column)).ok()?;
+        let Placed { first, column } = &self.sparse[at];
+        Some(self.widths().0 + first + column.terms.id(part)? as usize)
+    }
+}
+
+/// The column that a feature belongs to, and its position there.
+fn holding<T>(columns: &[Placed<T>], number: usize) -> (&T, usize) {
+    let placed = &columns[columns.partition_point(|placed| placed.first <= number) - 1];
+    (&placed.column, number - placed.first)
+}

@@ -1,0 +1,67 @@
+//! One feature for each word of a text column: its count, or its TF-IDF.
+
+use serde::{Deserialize, Serialize};
+
+use super::vocabulary::{TermCounts, Vocabulary};
+use super::{Level, Tokenizer};
+use crate::data::{Strings, plain};
+use crate::kernel::Entry;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Words {
+    pub tokenizer: Tokenizer,
+    pub words: Vocabulary,
+    /// Each word's inverse document frequency; empty for plain counts.
+    #[serde(with = "plain")]
+    pub rarities: Vec<f32>,
+}
+
+/// Buffers that encoding reuses from row to row.
+#[derive(Default)]
+pub struct Scratch {
+    text: String,
+    ids: Vec<u32>,
+}
+
+impl Words {
+    pub fn count(tokenizer: Tokenizer, counts: &mut TermCounts, texts: &Strings) {
+        let mut scratch = String::new();
+        for text in texts.iter().filter(|text| !text.is_empty()) {
+            counts.begin_row();
+            tokenizer.split(text, &mut scratch, |word| counts.see(word));
+        }
+    }
+
+    pub fn fit(tokenizer: Tokenizer, counts: &TermCounts, level: Level) -> Self {
+        let sorted = counts.sorted();
+        let rarity =
+            |rows: u64| 1.0 + libm::log((1 + counts.rows) as f64 / (1 + rows) as f64) as f32;
+        let rarities = match level {
+            Level::Raw => Vec::new(),
+            Level::Standard => sorted.iter().map(|&(_, rows)| rarity(rows)).collect(),
+        };
+        Self { tokenizer, words: sorted.into_iter().map(|(word, _)| word).collect(), rarities }
+    }
+
+    /// TF-IDF is (1 + ln count) × rarity, scaled so that the text's features have length 1.
+    pub fn encode(&self, text: &str, first: u32, scratch: &mut Scratch, entries: &mut Vec<Entry>) {
+        let ids = &mut scratch.ids;
+        ids.clear();
+        self.tokenizer.split(text, &mut scratch.text, |word| ids.extend(self.words.id(word)));
+        ids.sort_unstable();
+        let start = entries.len();
+        entries.extend(ids.chunk_by(|a, b| a == b).map(|run| {
+            let value = match (self.rarities.get(run[0] as usize), run.len()) {
+                (None, count) => count as f32,
+                (Some(&rarity), 1) => rarity,
+                (Some(&rarity), count) => rarity * (1.0 + libm::logf(count as f32)),
+            };
+            Entry { index: first + run[0], value }
+        }));
+        if !self.rarities.is_empty() {
+            let added = &mut entries[start..];
+            let length = added.iter().map(|entry| entry.value * entry.value).sum::<f32>().sqrt();
+            added.iter_mut().for_each(|entry| entry.value /= length);
+        }
+    }
+}

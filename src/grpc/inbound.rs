@@ -1,0 +1,72 @@
+//! Reads a client's stream of rows, for AddSamples and Evaluate alike.
+
+use std::sync::Arc;
+
+use prost::Message;
+use tonic::{Status, Streaming};
+
+use crate::error::{Invalid, Result, quote};
+use crate::proto::Sent;
+use crate::service::{Rows, Service};
+
+/// Small messages are gathered up to this size, since each trip off the runtime has its price.
+const GATHER_BYTES: usize = 256 << 10;
+
+/// Takes a stream's rows, off the runtime.
+pub trait Sink: Send + 'static {
+    fn rows(&self) -> usize;
+    fn append(&mut self, rows: &Rows) -> Result<()>;
+}
+
+pub async fn first_message<M>(service: &Service, stream: &mut Streaming<M>) -> Result<M, Status> {
+    let first = service.until_stopped(stream.message()).await??;
+    Ok(first.ok_or_else(|| Invalid::field("model", "is missing, as the stream had no message"))?)
+}
+
+/// Only the first message need name the model, but a later one must not name another.
+pub fn check_model(first: &str, later: &str) -> Result<(), Invalid> {
+    if later.is_empty() || later == first {
+        return Ok(());
+    }
+    Err(Invalid::field(
+        "model",
+        format!("changes to {} within the stream; open another", quote(later)),
+    ))
+}
+
+/// Feeds `first` and the rest of the stream to a sink.
+pub async fn drain<M: Message, S: Sink>(
+    service: &Arc<Service>,
+    first: M,
+    mut stream: Streaming<M>,
+    mut sink: S,
+    mut unpack: impl FnMut(M) -> Result<Sent>,
+) -> Result<S, Status> {
+    let (mut gathered, mut bytes) = (Vec::new(), 0);
+    let mut next = Some(first);
+    while let Some(message) = next {
+        bytes += message.encoded_len();
+        match (unpack(message)?, gathered.last_mut()) {
+            (Sent::Rows(more), Some(Sent::Rows(rows))) => rows.extend(more),
+            (sent, _) => gathered.push(sent),
+        }
+        if bytes >= GATHER_BYTES {
+            sink = pour(service, std::mem::take(&mut gathered), sink).await?;
+            bytes = 0;
+        }
+        next = service.until_stopped(stream.message()).await??;
+    }
+    Ok(pour(service, gathered, sink).await?)
+}
+
+async fn pour<S: Sink>(service: &Arc<Service>, gathered: Vec<Sent>, mut sink: S) -> Result<S> {
+    let work = move |_: &Service| {
+        for sent in gathered {
+            let earlier = sink.rows();
+            let appended = sent.with_truth().and_then(|rows| sink.append(&rows));
+            appended.map_err(|error| error.after_rows(earlier))?;
+        }
+        Ok(sink)
+    };
+    service.offload(work).await
+}

@@ -1,0 +1,55 @@
+//! Thin gRPC handlers over the service.
+
+mod inbound;
+mod models;
+mod prediction;
+mod status;
+mod training;
+
+use std::sync::Arc;
+
+use tonic::service::Routes;
+use tonic::{Response, Status};
+
+use crate::data::limits::MESSAGE_BYTES;
+use crate::error::{Error, Result};
+use crate::proto::DESCRIPTORS;
+use crate::proto::model_service_server::{self, ModelServiceServer};
+use crate::proto::prediction_service_server::{self, PredictionServiceServer};
+use crate::proto::training_service_server::{self, TrainingServiceServer};
+use crate::service::Service;
+
+type Reply<T> = Result<Response<T>, Status>;
+
+#[derive(Clone)]
+struct Handlers(Arc<Service>);
+
+/// The three services, with health and reflection.
+pub async fn routes(service: &Arc<Service>) -> Result<Routes> {
+    let (reporter, health) = tonic_health::server::health_reporter();
+    for name in [
+        model_service_server::SERVICE_NAME,
+        training_service_server::SERVICE_NAME,
+        prediction_service_server::SERVICE_NAME,
+    ] {
+        reporter.set_service_status(name, tonic_health::ServingStatus::Serving).await;
+    }
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
+    };
+    let internal = |error: tonic_reflection::server::Error| Error::Internal(error.to_string());
+    let handlers = || Handlers(service.clone());
+    Ok(Routes::new(health)
+        .add_service(reflection().build_v1().map_err(internal)?)
+        .add_service(reflection().build_v1alpha().map_err(internal)?)
+        .add_service(ModelServiceServer::new(handlers()).max_decoding_message_size(MESSAGE_BYTES))
+        .add_service(
+            TrainingServiceServer::new(handlers()).max_decoding_message_size(MESSAGE_BYTES),
+        )
+        .add_service(
+            PredictionServiceServer::new(handlers()).max_decoding_message_size(MESSAGE_BYTES),
+        ))
+}

@@ -1,0 +1,138 @@
+//! `TrainingService`.
+
+use futures_util::stream::{self, BoxStream, StreamExt};
+use tonic::{Request, Response, Status, Streaming};
+
+use super::inbound::{self, Sink};
+use super::{Handlers, Reply};
+use crate::error::{Error, Invalid, Result, refuse};
+use crate::proto::training_service_server::TrainingService;
+use crate::proto::{self as pb, Sent, job_id, job_ref};
+use crate::service::{OpenUpload, PageRequest, RequestId, Rows, UploadHeader};
+
+impl Sink for OpenUpload {
+    fn rows(&self) -> usize {
+        self.rows()
+    }
+
+    fn append(&mut self, rows: &Rows) -> Result<()> {
+        self.append(&rows.batch)
+    }
+}
+
+#[tonic::async_trait]
+impl TrainingService for Handlers {
+    async fn add_samples(
+        &self,
+        request: Request<Streaming<pb::AddSamplesRequest>>,
+    ) -> Reply<pb::AddSamplesResponse> {
+        let mut stream = request.into_inner();
+        let mut first = inbound::first_message(&self.0, &mut stream).await?;
+        let model = first.model.clone();
+        let header = UploadHeader {
+            model: model.clone(),
+            request_id: RequestId::new(first.request_id.clone())?,
+            file_layout: first.file_layout.take().map(Into::into),
+        };
+        let upload = self.0.offload(|service| service.begin_upload(header)).await?;
+
+        let mut is_committed = false;
+        let unpack = |message: pb::AddSamplesRequest| {
+            if std::mem::replace(&mut is_committed, message.commit) {
+                refuse!(Invalid::field(
+                    "commit",
+                    "is followed by another message; set it only on the last"
+                ));
+            }
+            inbound::check_model(&model, &message.model)?;
+            Sent::new(message.rows, message.columns)
+        };
+        let upload = inbound::drain(&self.0, first, stream, upload, unpack).await?;
+        if !is_committed {
+            refuse!(Error::Uncommitted);
+        }
+        let upload = self.0.offload(|service| service.commit_upload(upload)).await?;
+        Ok(Response::new(pb::AddSamplesResponse { upload: Some(upload.into()) }))
+    }
+
+    async fn list_uploads(
+        &self,
+        request: Request<pb::ListUploadsRequest>,
+    ) -> Reply<pb::ListUploadsResponse> {
+        let pb::ListUploadsRequest { model, page_size, page_token, request_id } =
+            request.into_inner();
+        let (request_id, page) =
+            (RequestId::new(request_id)?, PageRequest { size: page_size, token: page_token });
+        let page =
+            self.0.offload(move |service| service.list_uploads(&model, request_id, &page)).await?;
+        let uploads = page.items.into_iter().map(Into::into).collect();
+        Ok(Response::new(pb::ListUploadsResponse { uploads, next_page_token: page.next_token }))
+    }
+
+    async fn delete_upload(
+        &self,
+        request: Request<pb::DeleteUploadRequest>,
+    ) -> Reply<pb::DeleteUploadResponse> {
+        let pb::DeleteUploadRequest { model, id } = request.into_inner();
+        self.0.offload(move |service| service.delete_upload(&model, id)).await?;
+        Ok(Response::new(pb::DeleteUploadResponse {}))
+    }
+
+    async fn start_job(
+        &self,
+        request: Request<pb::StartJobRequest>,
+    ) -> Reply<pb::StartJobResponse> {
+        let request = request.into_inner().try_into()?;
+        let job = self.0.offload(|service| service.start_job(request)).await?;
+        Ok(Response::new(pb::StartJobResponse { job: Some(pb::Job::full(&job)) }))
+    }
+
+    async fn get_job(&self, request: Request<pb::GetJobRequest>) -> Reply<pb::GetJobResponse> {
+        let pb::GetJobRequest { id, model } = request.into_inner();
+        let job = self.0.offload(move |service| service.get_job(&job_ref(&id, model)?)).await?;
+        Ok(Response::new(pb::GetJobResponse { job: Some(pb::Job::full(&job)) }))
+    }
+
+    async fn list_jobs(
+        &self,
+        request: Request<pb::ListJobsRequest>,
+    ) -> Reply<pb::ListJobsResponse> {
+        let pb::ListJobsRequest { model, page_size, page_token } = request.into_inner();
+        let page = PageRequest { size: page_size, token: page_token };
+        let page = self.0.offload(move |service| service.list_jobs(&model, &page)).await?;
+        let jobs = page.items.iter().map(|job| pb::Job::brief(job)).collect();
+        Ok(Response::new(pb::ListJobsResponse { jobs, next_page_token: page.next_token }))
+    }
+
+    type WatchJobStream = BoxStream<'static, Result<pb::WatchJobResponse, Status>>;
+
+    async fn watch_job(
+        &self,
+        request: Request<pb::WatchJobRequest>,
+    ) -> Reply<Self::WatchJobStream> {
+        let pb::WatchJobRequest { id, model, after_sequence } = request.into_inner();
+        let watch = self.0.watch_job(job_ref(&id, model)?, after_sequence).await?;
+        let events = stream::try_unfold(watch, |mut watch| async move {
+            Ok(watch.next().await?.map(|event| (event.into(), watch)))
+        });
+        Ok(Response::new(events.boxed()))
+    }
+
+    async fn cancel_job(
+        &self,
+        request: Request<pb::CancelJobRequest>,
+    ) -> Reply<pb::CancelJobResponse> {
+        let id = job_id(&request.into_inner().id)?;
+        let job = self.0.offload(move |service| service.cancel_job(id)).await?;
+        Ok(Response::new(pb::CancelJobResponse { job: Some(pb::Job::full(&job)) }))
+    }
+
+    async fn delete_job(
+        &self,
+        request: Request<pb::DeleteJobRequest>,
+    ) -> Reply<pb::DeleteJobResponse> {
+        let id = job_id(&request.into_inner().id)?;
+        self.0.offload(move |service| service.delete_job(id)).await?;
+        Ok(Response::new(pb::DeleteJobResponse {}))
+    }
+}

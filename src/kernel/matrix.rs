@@ -1,0 +1,207 @@
+//! A few weight vectors of one length, laid out for the rows that they multiply.
+
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::{Simd, f32x16, prelude::*};
+
+use super::LANES;
+use super::row::{Row, add_entries, add_lanes, tail_mask};
+
+/// One cache line.
+#[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Line([f32; LANES]);
+
+/// `vectors` weight vectors, each of `dense` + `sparse` numbers.
+///
+/// Dense weights come first, a vector at a time, each padded with zeros to whole lines. Sparse
+/// weights follow, an index at a time, so that a sparse row is read once for all vectors.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Matrix {
+    vectors: usize,
+    dense: usize,
+    sparse: usize,
+    lines: Vec<Line>,
+}
+
+impl Matrix {
+    pub fn zeros(vectors: usize, dense: usize, sparse: usize) -> Self {
+        // The spare line lets the last index be read as whole groups of lanes.
+        let lines = vectors * dense.div_ceil(LANES) + (vectors * sparse).div_ceil(LANES) + 1;
+        Self { vectors, dense, sparse, lines: bytemuck::zeroed_vec(lines) }
+    }
+
+    /// The inverse of [`unpadded`](Self::unpadded); `None` if the lengths do not fit.
+    pub fn from_unpadded(vectors: usize, dense: &[f32], sparse: &[f32]) -> Option<Self> {
+        if vectors == 0
+            || !dense.len().is_multiple_of(vectors)
+            || !sparse.len().is_multiple_of(vectors)
+        {
+            return None;
+        }
+        let mut matrix = Self::zeros(vectors, dense.len() / vectors, sparse.len() / vectors);
+        for (vector, weights) in dense.chunks(matrix.dense.max(1)).enumerate() {
+            let start = matrix.offset(vector, 0);
+            matrix.flat_mut()[start..][..weights.len()].copy_from_slice(weights);
+        }
+        let start = matrix.sparse_start();
+        matrix.flat_mut()[start..][..sparse.len()].copy_from_slice(sparse);
+        Some(matrix)
+    }
+
+    /// The dense weights a vector at a time, and the sparse ones an index at a time.
+    pub fn unpadded(&self) -> (Vec<f32>, &[f32]) {
+        let (dense, sparse) = self.flat().split_at(self.sparse_start());
+        let vectors = dense.chunks((self.dense_lines() * LANES).max(1));
+        let dense = vectors.flat_map(|vector| &vector[..self.dense]).copied().collect();
+        (dense, &sparse[..self.vectors * self.sparse])
+    }
+
+    /// The lengths of each vector's dense and sparse parts.
+    pub fn widths(&self) -> (usize, usize) {
+        (self.dense, self.sparse)
+    }
+
+    /// Every number, padding included, for work that treats them all alike and keeps zeros zero.
+    pub fn flat(&self) -> &[f32] {
+        bytemuck::cast_slice(&self.lines)
+    }
+
+    pub fn flat_mut(&mut self) -> &mut [f32] {
+        bytemuck::cast_slice_mut(&mut self.lines)
+    }
+
+    /// Where a weight is in [`flat`](Self::flat). Dense positions come before sparse ones.
+    #[inline]
+    pub fn offset(&self, vector: usize, position: usize) -> usize {
+        match position.checked_sub(self.dense) {
+            None => vector * self.dense_lines() * LANES + position,
+            Some(index) => self.sparse_start() + index * self.vectors + vector,
+        }
+    }
+
+    #[inline(always)]
+    fn dense_lines(&self) -> usize {
+        self.dense.div_ceil(LANES)
+    }
+
+    #[inline(always)]
+    fn sparse_start(&self) -> usize {
+        self.vectors * self.dense_lines() * LANES
+    }
+
+    /// Each vector's dot product with a row.
+    ///
+    /// A vector's result does not depend on its neighbours, as long as it has at least one.
+    #[inline(always)]
+    pub fn products<S: Simd>(&self, simd: S, row: Row, products: &mut [f32]) {
+        let sparse = &self.flat()[self.sparse_start()..];
+        if let [product] = products {
+            let [dense] = self.dense_products(simd, row, 0);
+            *product = dense
+                + add_entries(row.entries, |entry| sparse[entry.index as usize] * entry.value);
+            return;
+        }
+
+        if row.dense.is_empty() {
+            products.fill(0.0);
+        } else {
+            let (fours, rest) = products.as_chunks_mut::<4>();
+            for (group, four) in fours.iter_mut().enumerate() {
+                *four = self.dense_products(simd, row, group * 4);
+            }
+            for (vector, product) in (fours.len() * 4..).zip(rest) {
+                [*product] = self.dense_products(simd, row, vector);
+            }
+        }
+        if row.entries.is_empty() {
+            return;
+        }
+        for (group, products) in products.chunks_mut(LANES).enumerate() {
+            let sparse = &sparse[group * LANES..];
+            let mut sums = f32x16::splat(simd, 0.0);
+            for entry in row.entries {
+                let weights = &sparse[entry.index as usize * self.vectors..][..LANES];
+                sums += f32x16::from_slice(simd, weights) * entry.value;
+            }
+            for (product, sum) in products.iter_mut().zip(sums.to_array()) {
+                *product += sum;
+            }
+        }
+    }
+
+    /// The dense products of `N` neighbouring vectors, which share each load of the row.
+    #[inline(always)]
+    fn dense_products<S: Simd, const N: usize>(&self, simd: S, row: Row, first: usize) -> [f32; N] {
+        let length = row.dense.len();
+        let mut vectors = [&self.lines[..0]; N];
+        for (n, vector) in vectors.iter_mut().enumerate() {
+            *vector = &self.lines[(first + n) * length..][..length];
+        }
+        let mut sums = [f32x16::splat(simd, 0.0); N];
+        for (line, x) in row.dense.iter().enumerate() {
+            let x = f32x16::load_array_ref(simd, x);
+            for n in 0..N {
+                sums[n] += f32x16::load_array_ref(simd, &vectors[n][line].0) * x;
+            }
+        }
+        let mut products = [0.0; N];
+        for n in 0..N {
+            products[n] = add_lanes(simd, sums[n]);
+        }
+        products
+    }
+
+    /// Adds `scale` × the row to one vector.
+    #[inline(always)]
+    pub fn add_to_one<S: Simd>(&mut self, simd: S, vector: usize, scale: f32, row: Row) {
+        self.add_dense(simd, vector, scale, row);
+        let (start, stride) = (self.sparse_start() + vector, self.vectors);
+        let sparse = &mut self.flat_mut()[start..];
+        for entry in row.entries {
+            sparse[entry.index as usize * stride] += scale * entry.value;
+        }
+    }
+
+    /// Adds `scales[v]` × the row to each vector v, with the result of `add_to_one` on each.
+    #[inline(always)]
+    pub fn add_to_each<S: Simd>(&mut self, simd: S, scales: &[f32], row: Row) {
+        if let &[scale] = scales {
+            return self.add_to_one(simd, 0, scale, row);
+        }
+        let (start, stride) = (self.sparse_start(), self.vectors);
+        for (group, scales) in scales.chunks(LANES).enumerate() {
+            let first = group * LANES;
+            let mut padded = [0.0; LANES];
+            for (lane, &scale) in scales.iter().enumerate().filter(|(_, scale)| **scale != 0.0) {
+                self.add_dense(simd, first + lane, scale, row);
+                padded[lane] = scale;
+            }
+            if padded == [0.0; LANES] {
+                continue;
+            }
+            let scales = f32x16::load_array(simd, padded);
+            let sparse = &mut self.flat_mut()[start + first..];
+            for entry in row.entries {
+                let weights = &mut sparse[entry.index as usize * stride..][..LANES];
+                (f32x16::from_slice(simd, weights) + scales * entry.value).store_slice(weights);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add_dense<S: Simd>(&mut self, simd: S, vector: usize, scale: f32, row: Row) {
+        let Some((last, whole)) = row.dense.split_last() else { return };
+        let lines = &mut self.lines[vector * row.dense.len()..][..row.dense.len()];
+        let scale = f32x16::splat(simd, scale);
+        for (line, x) in lines.iter_mut().zip(whole) {
+            add_line(simd, line, scale, x);
+        }
+        add_line(simd, &mut lines[whole.len()], scale * tail_mask(simd, self.dense), last);
+    }
+}
+
+#[inline(always)]
+fn add_line<S: Simd>(simd: S, line: &mut Line, scale: f32x16<S>, x: &[f32; LANES]) {
+    let sum = f32x16::load_array_ref(simd, &line.0) + scale * f32x16::load_array_ref(simd, x);
+    sum.store_array(&mut line.0);
+}

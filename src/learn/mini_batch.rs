@@ -1,0 +1,93 @@
+//! The loop that judges some rows against the same weights and then takes all their steps.
+
+use super::averaging::Averaging;
+use super::dataset::{Dataset, Example};
+use super::driver::{Observer, Trainer};
+use super::order::{for_each_window, prefetch_after};
+use super::planes::Planes;
+use super::random::Random;
+use super::step::{Judge, Rule, Steps, Tally};
+use crate::error::Result;
+use crate::kernel::{Row, Simd, vectorised};
+
+pub struct MiniBatch<'a, R> {
+    rule: R,
+    data: &'a Dataset,
+    size: usize,
+    judge: Judge,
+    learned: Averaging,
+    /// The batch so far. `steps` only grows, so that it is allocated once.
+    rows: Vec<Row<'a>>,
+    steps: Vec<Steps>,
+    batches: usize,
+}
+
+impl<'a, R: Rule> MiniBatch<'a, R> {
+    pub fn new(rule: R, data: &'a Dataset, start: Planes, keep_history: bool, size: usize) -> Self {
+        let (judge, learned) =
+            (Judge::new(data, 0..data.planes()), Averaging::new(start, keep_history));
+        Self { rule, data, size, judge, learned, rows: Vec::new(), steps: Vec::new(), batches: 0 }
+    }
+
+    #[inline(always)]
+    fn learn<S: Simd>(
+        &mut self,
+        simd: S,
+        examples: &[Example<'a>],
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let count = self.data.planes();
+        for (at, example) in examples.iter().enumerate() {
+            prefetch_after(examples, at);
+            self.judge.judge(simd, count, &self.rule, &self.learned.planes, example);
+            if self.steps.len() == self.rows.len() {
+                self.steps.push(Steps::zeros(count));
+            }
+            std::mem::swap(&mut self.steps[self.rows.len()], &mut self.judge.steps);
+            self.rows.push(example.row);
+            if self.rows.len() == self.size {
+                self.take_steps(observer)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn take_steps(&mut self, observer: &dyn Observer) -> Result<()> {
+        let (count, between_reports) = (self.data.planes(), self.data.rows_between_reports());
+        for (rows, steps) in
+            self.rows.chunks(between_reports).zip(self.steps.chunks(between_reports))
+        {
+            if rows.len() == between_reports {
+                observer.advance(0)?;
+            }
+            vectorised!(simd => for (&row, steps) in rows.iter().zip(steps) {
+                self.learned.apply(simd, count, steps, row, self.batches);
+            });
+        }
+        self.batches += usize::from(!self.rows.is_empty());
+        self.rows.clear();
+        Ok(())
+    }
+}
+
+impl<R: Rule + Send> Trainer for MiniBatch<'_, R> {
+    fn epoch(&mut self, order: Option<Random>, observer: &dyn Observer) -> Result<Tally> {
+        let data = self.data;
+        for_each_window(data, order, |window| {
+            for examples in window.chunks(data.rows_between_reports()) {
+                observer.advance(examples.len())?;
+                vectorised!(simd => self.learn(simd, examples, observer))?;
+            }
+            Ok(())
+        })?;
+        self.take_steps(observer)?;
+        self.learned.end_epoch(std::mem::take(&mut self.batches));
+        let mut tally = Tally::default();
+        self.judge.settle(&mut tally);
+        Ok(tally)
+    }
+
+    fn finish(self: Box<Self>, average: bool) -> Planes {
+        self.learned.finish(average)
+    }
+}

@@ -1,0 +1,125 @@
+//! The weights and bias of each plane.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::random::Random;
+use crate::data::plain;
+use crate::kernel::Matrix;
+
+/// Biases are f64, so that a target far from zero keeps its precision.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "StoredPlanes")]
+pub struct Planes {
+    pub matrix: Matrix,
+    pub biases: Vec<f64>,
+}
+
+impl Planes {
+    /// Regression and two classes need one plane; more classes need one each.
+    pub fn count_for(classes: usize) -> usize {
+        if classes > 2 { classes } else { 1 }
+    }
+
+    pub fn zeros(count: usize, (dense, sparse): (usize, usize)) -> Self {
+        Self { matrix: Matrix::zeros(count, dense, sparse), biases: vec![0.0; count] }
+    }
+
+    pub fn zeros_like(&self) -> Self {
+        Self::zeros(self.count(), self.matrix.widths())
+    }
+
+    /// Draws every weight and bias uniformly from ±`spread`.
+    pub fn randomise(&mut self, spread: f64, random: &mut Random) {
+        for plane in 0..self.count() {
+            for feature in 0..self.features() {
+                self.set_weight(plane, feature, (spread * random.signed()) as f32);
+            }
+            self.biases[plane] = spread * random.signed();
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.biases.len()
+    }
+
+    pub fn features(&self) -> usize {
+        let (dense, sparse) = self.matrix.widths();
+        dense + sparse
+    }
+
+    pub fn weight(&self, plane: usize, feature: usize) -> f32 {
+        self.matrix.flat()[self.matrix.offset(plane, feature)]
+    }
+
+    pub fn set_weight(&mut self, plane: usize, feature: usize, weight: f32) {
+        let offset = self.matrix.offset(plane, feature);
+        self.matrix.flat_mut()[offset] = weight;
+    }
+
+    /// Overwrites some planes, from `first` on, with some of another set.
+    pub fn copy_from(&mut self, first: usize, other: &Self, planes: Range<usize>) {
+        for feature in 0..self.features() {
+            for (ours, theirs) in (first..).zip(planes.clone()) {
+                self.set_weight(ours, feature, other.weight(theirs, feature));
+            }
+        }
+        self.biases[first..][..planes.len()].copy_from_slice(&other.biases[planes]);
+    }
+
+    pub fn add_scaled(&mut self, scale: f64, other: &Self) {
+        let weights = self.matrix.flat_mut().iter_mut().zip(other.matrix.flat());
+        weights.for_each(|(ours, &theirs)| *ours += (scale * f64::from(theirs)) as f32);
+        self.biases
+            .iter_mut()
+            .zip(&other.biases)
+            .for_each(|(ours, theirs)| *ours += scale * theirs);
+    }
+
+    /// The length of all weights and biases, taken as one vector.
+    pub fn norm(&self) -> f64 {
+        let weights = self.matrix.flat().iter().map(|&weight| f64::from(weight));
+        weights.chain(self.biases.iter().copied()).map(|value| value * value).sum::<f64>().sqrt()
+    }
+
+    pub fn is_zero(&self) -> bool {
+        self.matrix.flat().iter().fold(true, |all, &weight| all & (weight == 0.0))
+            && self.biases.iter().all(|&bias| bias == 0.0)
+    }
+
+    pub fn is_finite(&self) -> bool {
+        self.matrix.flat().iter().fold(true, |all, weight| all & weight.is_finite())
+            && self.biases.iter().all(|bias| bias.is_finite())
+    }
+}
+
+/// Free of the kernels' padding, so that their layout can change and stored data need not.
+#[derive(Serialize, Deserialize)]
+struct StoredPlanes {
+    /// A plane at a time.
+    #[serde(with = "plain")]
+    dense: Vec<f32>,
+    /// A feature at a time.
+    #[serde(with = "plain")]
+    sparse: Vec<f32>,
+    #[serde(with = "plain")]
+    biases: Vec<f64>,
+}
+
+impl Serialize for Planes {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (dense, sparse) = self.matrix.unpadded();
+        StoredPlanes { dense, sparse: sparse.into(), biases: self.biases.clone() }
+            .serialize(serializer)
+    }
+}
+
+impl TryFrom<StoredPlanes> for Planes {
+    type Error = &'static str;
+
+    fn try_from(StoredPlanes { dense, sparse, biases }: StoredPlanes) -> Result<Self, Self::Error> {
+        let matrix = Matrix::from_unpadded(biases.len(), &dense, &sparse);
+        Ok(Self { matrix: matrix.ok_or("the weights do not fill the planes")?, biases })
+    }
+}

@@ -1,0 +1,103 @@
+//! ADALINE (Widrow and Hoff, 1960): gradient descent on J = ½Σ(t − u)².
+//!
+//! `w ← w + ηΣ(t − u)x` and `b ← b + ηΣ(t − u)`, summed over all rows or over a batch of them.
+
+use super::{Method, Setup};
+use crate::error::Result;
+use crate::learn::dataset::Example;
+use crate::learn::driver::{Goal, Plan};
+use crate::learn::full_batch::{FullBatch, sum_steps};
+use crate::learn::mini_batch::MiniBatch;
+use crate::learn::planes::Planes;
+use crate::learn::random::Random;
+use crate::learn::step::{Rule, Step};
+
+pub(super) const METHOD: Method =
+    Method { name: "adaline", goal: Goal::LeastLoss, settings: &["batch_size", "tolerance"], plan };
+
+fn plan(setup: Setup) -> Result<Plan> {
+    let (data, keep_history) = (setup.data, setup.keep_history);
+    let batch = setup.spec.batch_size.map(|size| size as usize).filter(|&size| size < data.rows);
+    let rate = match (setup.spec.learning_rate, batch) {
+        (Some(rate), _) => rate,
+        (None, None) => steepest_curvature(&setup)?.recip(),
+        // Stable whichever rows a batch holds; the floor of 10 keeps single steps from being noisy.
+        (None, Some(size)) => {
+            (size.max(10) as f64 * data.largest_weight * (data.squared_radius + 1.0)).recip()
+        }
+    };
+    let rule = Adaline { rate };
+    let untrained = untrained_loss(&setup)?;
+    Ok(match batch {
+        // With a stable rate J only falls, whereas smaller batches leave it noisy.
+        None => {
+            let trainer = FullBatch::new(rule, data, setup.start, keep_history);
+            Plan { ceiling: 1.001 * untrained, ..Plan::new(trainer, rate) }
+        }
+        Some(1) => Plan { ceiling: 10.0 * untrained, ..setup.online(rule, rate) },
+        Some(size) => {
+            let trainer = MiniBatch::new(rule, data, setup.start, keep_history, size);
+            Plan { ceiling: 10.0 * untrained, ..Plan::new(trainer, rate) }
+        }
+    })
+}
+
+/// J at zero or at the start, whichever is higher.
+fn untrained_loss(Setup { data, start, observer, .. }: &Setup) -> Result<f64> {
+    let at_zero = |example: Example| {
+        let squares =
+            if data.classes == 0 { example.truth * example.truth } else { data.planes() as f64 };
+        0.5 * f64::from(example.weight) * squares
+    };
+    let at_zero: f64 = data.examples(0..data.rows).map(at_zero).sum();
+    if start.is_zero() {
+        return Ok(at_zero);
+    }
+    Ok(sum_steps(&Adaline { rate: 0.0 }, data, start, *observer)?.1.loss.max(at_zero))
+}
+
+/// The largest eigenvalue of J's Hessian, by power iteration. Descent is stable at any rate below
+/// twice its reciprocal, so the estimate need only be within a half.
+fn steepest_curvature(Setup { data, observer, .. }: &Setup) -> Result<f64> {
+    /// Multiplies a plane by the Hessian, scaled down so that f32 cannot overflow.
+    struct Hessian(f64);
+    impl Rule for Hessian {
+        #[inline(always)]
+        fn step(&self, score: f64, _target: f64, example: &Example) -> Step {
+            let step = self.0 * f64::from(example.weight) * score;
+            Step { weights: step, bias: step, loss: 0.0 }
+        }
+    }
+
+    let upper_bound = data.rows as f64 * data.largest_weight * (data.squared_radius + 1.0);
+    let mut image = Planes::zeros(1, data.widths);
+    image.randomise(1.0, &mut Random::new(0, 0));
+    // The start's share of the steepest direction is about 1/√features, and must come to dominate.
+    for _ in 0..(image.features() + 1).ilog2() / 2 + 6 {
+        let mut direction = image.zeros_like();
+        direction.add_scaled(image.norm().recip(), &image);
+        observer.begin_pass(None);
+        image = sum_steps(&Hessian(upper_bound.recip()), data, &direction, *observer)?.0;
+    }
+    Ok(if image.norm() > 0.0 { image.norm() * upper_bound } else { upper_bound })
+}
+
+struct Adaline {
+    rate: f64,
+}
+
+impl Rule for Adaline {
+    #[inline(always)]
+    fn step(&self, score: f64, target: f64, example: &Example) -> Step {
+        let (error, weight) = (target - score, f64::from(example.weight));
+        let step = self.rate * weight * error;
+        Step { weights: step, bias: step, loss: 0.5 * weight * error * error }
+    }
+}
+
+#[test]
+fn it_steps_by_the_error_even_on_the_right_side() {
+    let step = Adaline { rate: 0.25 }.step(3.0, 1.0, &super::example(1.0));
+
+    assert_eq!(step, Step { weights: -0.5, bias: -0.5, loss: 2.0 });
+}

@@ -1,0 +1,83 @@
+//! One file for each algorithm, and the list of them.
+
+mod adaline;
+mod novikoff;
+mod perceptron;
+mod relaxation;
+
+pub use perceptron::Convergence;
+use serde::{Deserialize, Serialize};
+
+use super::Spec;
+use super::dataset::Dataset;
+use super::driver::{Goal, Observer, Plan};
+use super::online::Online;
+use super::planes::Planes;
+use super::step::Rule;
+use crate::error::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Algorithm {
+    Perceptron,
+    Novikoff,
+    Relaxation,
+    Adaline,
+}
+
+impl Algorithm {
+    pub(super) fn method(self) -> &'static Method {
+        match self {
+            Self::Perceptron => &perceptron::METHOD,
+            Self::Novikoff => &novikoff::METHOD,
+            Self::Relaxation => &relaxation::METHOD,
+            Self::Adaline => &adaline::METHOD,
+        }
+    }
+}
+
+/// What the rest of the program needs to know about an algorithm.
+pub(super) struct Method {
+    pub name: &'static str,
+    pub goal: Goal,
+    /// The settings that it takes, beyond those that all do.
+    pub settings: &'static [&'static str],
+    pub plan: for<'a> fn(Setup<'a>) -> Result<Plan<'a>>,
+}
+
+/// What an algorithm starts from.
+pub(super) struct Setup<'a> {
+    pub spec: &'a Spec,
+    pub data: &'a Dataset,
+    pub start: Planes,
+    /// Whether the mean of the weights may be wanted at the end.
+    pub keep_history: bool,
+    pub observer: &'a dyn Observer,
+}
+
+impl<'a> Setup<'a> {
+    fn online(self, rule: impl Rule + 'a, learning_rate: f64) -> Plan<'a> {
+        Plan::new(Online::new(rule, self.data, self.start, self.keep_history), learning_rate)
+    }
+
+    /// For a rule whose step is the learning rate times something that the weights' scale does not
+    /// affect. From zero the rate only scales the result, so it is applied last, where its
+    /// rounding cannot decide a tie.
+    fn scale_free<R: Rule + 'a>(self, rule: impl FnOnce(f64) -> R) -> Plan<'a> {
+        let rate = self.spec.learning_rate.unwrap_or(1.0);
+        if self.start.is_zero() {
+            Plan { gain: rate, ..self.online(rule(1.0), rate) }
+        } else {
+            self.online(rule(rate), rate)
+        }
+    }
+
+    /// R², or 1 if every row is zero, so that the bias can still move.
+    fn squared_radius(&self) -> f64 {
+        if self.data.squared_radius > 0.0 { self.data.squared_radius } else { 1.0 }
+    }
+}
+
+#[cfg(test)]
+fn example(weight: f32) -> super::dataset::Example<'static> {
+    super::dataset::Example { weight, ..Default::default() }
+}

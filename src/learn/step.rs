@@ -1,0 +1,137 @@
+//! What every update rule has in common: from a score and a target to a step.
+
+use std::ops::AddAssign;
+
+use super::dataset::{Dataset, Example};
+use super::planes::Planes;
+use crate::kernel::{Row, Simd};
+
+pub trait Rule: Sync {
+    /// `target` is ±1 for a class. This runs for every plane of every row, so it should be
+    /// `#[inline(always)]` and choose between values, not between branches.
+    fn step(&self, score: f64, target: f64, example: &Example) -> Step;
+}
+
+/// w += `weights` × x, and b += `bias`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Step {
+    pub weights: f64,
+    pub bias: f64,
+    pub loss: f64,
+}
+
+impl Step {
+    /// This step if the row is on the wrong side of the plane, and else none.
+    #[inline(always)]
+    pub fn if_mistaken(self, score: f64, target: f64) -> Self {
+        if is_mistake(score, target) { self } else { Self::default() }
+    }
+}
+
+/// A score of exactly zero predicts the positive class.
+#[inline(always)]
+fn is_mistake(score: f64, target: f64) -> bool {
+    (score >= 0.0) != (target > 0.0)
+}
+
+/// How a pass over the rows went.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub mistakes: u64,
+    pub loss: f64,
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.mistakes += other.mistakes;
+        self.loss += other.loss;
+    }
+}
+
+/// One row's step for each of some planes.
+#[derive(Clone)]
+pub struct Steps {
+    pub weights: Vec<f32>,
+    pub biases: Vec<f64>,
+}
+
+impl Steps {
+    pub fn zeros(planes: usize) -> Self {
+        Self { weights: vec![0.0; planes], biases: vec![0.0; planes] }
+    }
+
+    #[inline(always)]
+    pub fn apply<S: Simd>(&self, simd: S, count: usize, row: Row, planes: &mut Planes) {
+        planes.matrix.add_to_each(simd, &self.weights[..count], row);
+        let biases = planes.biases[..count].iter_mut().zip(&self.biases[..count]);
+        biases.for_each(|(bias, step)| *bias += step);
+    }
+}
+
+/// Puts rows to a rule on behalf of some neighbouring planes, and keeps their tallies.
+///
+/// Methods take the number of planes as `count`. Passing a literal 1 lets the compiler drop the
+/// loops over planes, which is the only special case that two classes need.
+pub struct Judge {
+    /// The class that each plane stands for; `None` for regression.
+    classes: Option<Vec<f64>>,
+    products: Vec<f32>,
+    losses: Vec<f64>,
+    mistakes: Vec<u64>,
+    pub steps: Steps,
+}
+
+impl Judge {
+    pub fn new(data: &Dataset, planes: std::ops::Range<usize>) -> Self {
+        let count = planes.len();
+        let classes = match data.classes {
+            0 => None,
+            2 => Some(vec![1.0]),
+            _ => Some(planes.map(|class| class as f64).collect()),
+        };
+        let (products, losses, mistakes) = (vec![0.0; count], vec![0.0; count], vec![0; count]);
+        Self { classes, products, losses, mistakes, steps: Steps::zeros(count) }
+    }
+
+    /// Sets `steps`, and says whether any plane moves.
+    #[inline(always)]
+    pub fn judge<S: Simd>(
+        &mut self,
+        simd: S,
+        count: usize,
+        rule: &impl Rule,
+        planes: &Planes,
+        example: &Example,
+    ) -> bool {
+        let (products, biases) = (&mut self.products[..count], &planes.biases[..count]);
+        let (losses, mistakes) = (&mut self.losses[..count], &mut self.mistakes[..count]);
+        let (weight_steps, bias_steps) =
+            (&mut self.steps.weights[..count], &mut self.steps.biases[..count]);
+        let classes = self.classes.as_ref().map(|classes| &classes[..count]);
+        planes.matrix.products(simd, example.row, products);
+
+        let mut moves = false;
+        for plane in 0..count {
+            let score = f64::from(products[plane]) + biases[plane];
+            let target = match classes {
+                Some(classes) if classes[plane] == example.truth => 1.0,
+                Some(_) => -1.0,
+                None => example.truth,
+            };
+            let step = rule.step(score, target, example);
+            (weight_steps[plane], bias_steps[plane]) = (step.weights as f32, step.bias);
+            losses[plane] += step.loss;
+            mistakes[plane] += u64::from(is_mistake(score, target));
+            moves |= step.weights != 0.0;
+        }
+        moves
+    }
+
+    /// Adds each plane's tally to `total` in turn, so that the sum does not depend on how the
+    /// planes were shared out, and starts afresh.
+    pub fn settle(&mut self, total: &mut Tally) {
+        for (mistakes, loss) in self.mistakes.iter_mut().zip(&mut self.losses) {
+            *total += Tally { mistakes: std::mem::take(mistakes), loss: std::mem::take(loss) };
+        }
+    }
+}

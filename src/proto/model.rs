@@ -1,0 +1,126 @@
+//! Models, versions and uploads.
+
+use std::collections::BTreeMap;
+
+use super::spec::wire_enum;
+use super::{known, missing_counts, timestamp};
+use crate::data::{Declaration, FileLayout, Kind, LabelCounts, Role, Schema, Task, natural_order};
+use crate::error::{Invalid, Result};
+use crate::proto as pb;
+use crate::service::{ModelRecord, UploadRecord, VersionRecord};
+
+wire_enum!(Task <=> Task: Classification, Regression);
+wire_enum!(Role <=> StringRole: Category, Text);
+
+impl pb::CreateModelRequest {
+    pub(crate) fn decode(self) -> Result<(String, Declaration)> {
+        let columns =
+            self.columns.into_iter().map(pb::ColumnSchema::decode).collect::<Result<_, _>>()?;
+        Ok((
+            self.name,
+            Declaration::new(pb::Task::decode("task", self.task)?, columns, self.labels)?,
+        ))
+    }
+}
+
+impl pb::ColumnSchema {
+    pub(crate) fn decode(self) -> Result<(String, Kind, Option<Role>), Invalid> {
+        let kind = match (known("kind", self.kind)?, self.width) {
+            (pb::ColumnKind::Unspecified, _) => {
+                return Err(Invalid::column(&self.name, "has no kind; set one"));
+            }
+            (pb::ColumnKind::Vector, width) => Kind::Vector(width as usize),
+            (_, 1..) => return Err(Invalid::column(&self.name, "only a vector has a width")),
+            (pb::ColumnKind::Number, 0) => Kind::Number,
+            (pb::ColumnKind::String, 0) => Kind::String,
+            (pb::ColumnKind::Sparse, 0) => Kind::Sparse,
+        };
+        Ok((self.name, kind, pb::StringRole::decode("role", self.role)?))
+    }
+}
+
+fn columns(schema: &Schema, roles: &BTreeMap<String, Role>) -> Vec<pb::ColumnSchema> {
+    let column = |(name, &kind): (&String, &Kind)| {
+        let (kind, width) = match kind {
+            Kind::Number => (pb::ColumnKind::Number, 0),
+            Kind::String => (pb::ColumnKind::String, 0),
+            Kind::Vector(width) => (pb::ColumnKind::Vector, width as u32),
+            Kind::Sparse => (pb::ColumnKind::Sparse, 0),
+        };
+        let role = pb::StringRole::encode(roles.get(name).copied());
+        pb::ColumnSchema { name: name.clone(), kind: kind.into(), width, role }
+    };
+    let mut columns: Vec<_> = schema.iter().map(column).collect();
+    columns.sort_by(|a, b| natural_order(&a.name, &b.name));
+    columns
+}
+
+pub(super) fn label_counts(counts: LabelCounts) -> impl Iterator<Item = pb::LabelCount> {
+    counts.into_iter().map(|(label, rows)| pb::LabelCount { label, rows: Some(rows) })
+}
+
+impl pb::Model {
+    /// Without the parts that can be large.
+    pub(crate) fn brief(model: &ModelRecord) -> Self {
+        Self {
+            name: model.name.clone(),
+            id: model.id.to_string(),
+            task: pb::Task::encode(model.task()),
+            closed: !model.declared.schema.is_empty(),
+            rows: Some(model.samples.rows),
+            serving_version: model.serving,
+            create_time: timestamp(model.created),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn full(model: &ModelRecord, serving: Option<VersionRecord>) -> Self {
+        let mut labels: LabelCounts =
+            model.declared.labels.iter().map(|label| (label.clone(), 0)).collect();
+        labels.extend(model.samples.labels.clone());
+        Self {
+            columns: columns(model.schema(), &model.declared.roles),
+            labels: label_counts(labels).collect(),
+            serving: serving.map(Into::into),
+            file_layout: model.file_layout.clone().map(|FileLayout { columns, label_column }| {
+                pb::FileLayout { columns, label_column }
+            }),
+            ..Self::brief(model)
+        }
+    }
+}
+
+impl From<pb::FileLayout> for FileLayout {
+    fn from(pb::FileLayout { columns, label_column }: pb::FileLayout) -> Self {
+        Self { columns, label_column }
+    }
+}
+
+impl From<VersionRecord> for pb::Version {
+    fn from(version: VersionRecord) -> Self {
+        let training = version.training;
+        Self {
+            number: version.number,
+            job_id: training.as_ref().map(|training| training.job.to_string()).unwrap_or_default(),
+            spec: training.as_ref().map(|training| (&training.spec).into()),
+            columns: columns(&version.schema, &version.roles),
+            labels: version.classes,
+            feature_count: version.feature_count,
+            training_metrics: training.map(|training| training.metrics.into()),
+            create_time: timestamp(version.created),
+        }
+    }
+}
+
+impl From<UploadRecord> for pb::Upload {
+    fn from(upload: UploadRecord) -> Self {
+        Self {
+            id: upload.id,
+            rows: upload.summary.rows,
+            bytes: upload.segment.bytes,
+            missing: missing_counts(upload.summary.missing()),
+            request_id: upload.request_id.map(|id| id.as_str().into()).unwrap_or_default(),
+            create_time: timestamp(upload.created),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Wires the service to its listeners.
+
+mod socket;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use futures_util::{FutureExt, Stream, StreamExt, stream};
+pub use socket::SocketPath;
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+use tokio_stream::wrappers::UnixListenerStream;
+use tonic::service::Routes;
+use tonic::transport::server::{Connected, TcpIncoming};
+
+use crate::error::Error;
+pub use crate::service::Config;
+use crate::service::Service;
+
+/// How long calls under way have to finish at shutdown.
+const DRAIN_TIME: Duration = Duration::from_secs(3);
+
+/// Where calls come from.
+pub enum Listener {
+    /// The network, and an owner-only socket in the data directory.
+    Tcp(TcpListener),
+    /// One client in this process.
+    InProcess(DuplexStream),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("another perceptd is using {0}; stop it, or choose another data directory")]
+    Locked(PathBuf),
+    #[error("cannot use the data directory {0}: {1}")]
+    Failed(PathBuf, String),
+}
+
+/// Opens the data directory and starts serving. The returned task ends once `shutdown` has
+/// completed, calls have drained and the directory is free again.
+pub async fn start(
+    config: Config,
+    listener: Listener,
+    shutdown: impl Future<Output = ()> + Send + 'static,
+) -> Result<JoinHandle<()>, StartError> {
+    let directory = config.data_dir.clone();
+    let failed = |error: Error| StartError::Failed(directory.clone(), error.to_string());
+    let opened = tokio::task::spawn_blocking(|| Service::open(config)).await;
+    let opened =
+        opened.map_err(|_| failed(Error::Damaged("the database cannot be read".into())))?;
+    let service = opened.map_err(failed)?.ok_or_else(|| StartError::Locked(directory.clone()))?;
+
+    let listening = async {
+        let routes = crate::grpc::routes(&service).await?;
+        Ok(match listener {
+            Listener::InProcess(pipe) => {
+                let incoming = stream::iter([Ok(pipe)]).chain(stream::pending());
+                (vec![serve(&service, routes, incoming)], None)
+            }
+            Listener::Tcp(tcp) => {
+                let (socket, file) = SocketPath::in_directory(&directory)?.bind()?;
+                let network = serve(
+                    &service,
+                    routes.clone(),
+                    TcpIncoming::from(tcp).with_nodelay(Some(true)),
+                );
+                (
+                    vec![network, serve(&service, routes, UnixListenerStream::new(socket))],
+                    Some(file),
+                )
+            }
+        })
+    };
+    let (servers, socket_file) = listening.await.inspect_err(|_| service.stop()).map_err(failed)?;
+
+    Ok(tokio::spawn(async move {
+        shutdown.await;
+        drop(socket_file);
+        service.stop();
+        let drained = async {
+            join_all(servers).await;
+            // Workers let go at their next report. The last owner closes the store.
+            while Arc::strong_count(&service) > 1 {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        };
+        if tokio::time::timeout(DRAIN_TIME, drained).await.is_err() {
+            tracing::warn!("stopping with connections still open");
+        }
+    }))
+}
+
+fn serve<Io>(
+    service: &Arc<Service>,
+    routes: Routes,
+    incoming: impl Stream<Item = std::io::Result<Io>> + Send + 'static,
+) -> JoinHandle<()>
+where
+    Io: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
+{
+    let service = service.clone();
+    let stopped =
+        async move { service.until_stopped(std::future::pending::<()>()).map(drop).await };
+    // Large frames and windows let an upload keep arriving while its last message is written.
+    let server = tonic::transport::Server::builder()
+        .max_frame_size(1 << 20)
+        .initial_stream_window_size(8 << 20)
+        .initial_connection_window_size(16 << 20)
+        .add_routes(routes)
+        .serve_with_incoming_shutdown(incoming, stopped);
+    tokio::spawn(
+        server.map(|ended| ended.unwrap_or_else(|error| tracing::error!(%error, "serving failed"))),
+    )
+}

@@ -1,0 +1,79 @@
+//! A job that has not finished, and its stream of events.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::model::Model;
+use crate::store::{Change, Event, EventRecord, JobRecord, Store};
+
+pub struct ActiveJob {
+    pub model: Arc<Model>,
+    pub turn: u64,
+    pub status: watch::Sender<Status>,
+    log: Mutex<Log>,
+}
+
+/// What is on disk, and so may be shown.
+#[derive(Clone)]
+pub struct Status {
+    pub record: Arc<JobRecord>,
+    pub last_sequence: u64,
+}
+
+struct Log {
+    last_sequence: u64,
+    last_event: Instant,
+    is_closed: bool,
+}
+
+impl ActiveJob {
+    pub fn new(model: Arc<Model>, record: JobRecord, last_sequence: u64) -> Arc<Self> {
+        Arc::new(Self {
+            model,
+            turn: record.place.turn,
+            status: watch::Sender::new(Status { record: Arc::new(record), last_sequence }),
+            log: Mutex::new(Log { last_sequence, last_event: Instant::now(), is_closed: false }),
+        })
+    }
+
+    pub fn record(&self) -> Arc<JobRecord> {
+        self.status.borrow().record.clone()
+    }
+
+    pub fn publish(&self, record: JobRecord) {
+        self.status.send_modify(|status| status.record = Arc::new(record));
+    }
+
+    /// Stores an event and then tells the watchers, without waiting for either.
+    pub fn emit(&self, store: &Store, event: Event) {
+        let mut log = self.log.lock();
+        let (sequence, mut change) = (log.last_sequence + 1, Change::default());
+        let key = self.model.tables.events(self.turn).at(sequence);
+        if log.is_closed || change.put(key, &EventRecord { sequence, event }).is_err() {
+            return;
+        }
+        (log.last_sequence, log.last_event) = (sequence, Instant::now());
+        let status = self.status.clone();
+        store.records.submit(change, move |stored| {
+            if stored.is_ok() {
+                status.send_modify(|status| status.last_sequence = sequence);
+            }
+        });
+    }
+
+    /// When it last had an event, or `None` if it is to stop.
+    pub fn last_event(&self) -> Option<Instant> {
+        let log = self.log.lock();
+        (!log.is_closed).then_some(log.last_event)
+    }
+
+    /// Ends its events and tells its worker to stop. Returns the final event's sequence number.
+    pub fn close(&self) -> u64 {
+        let mut log = self.log.lock();
+        log.is_closed = true;
+        log.last_sequence + 1
+    }
+}

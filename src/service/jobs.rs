@@ -1,0 +1,251 @@
+//! Accepting, finding, finishing and deleting jobs.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use uuid::Uuid;
+
+use super::active_job::ActiveJob;
+use super::model::{Edit, Model};
+use super::{Page, PageRequest, Service};
+use crate::data::Summary;
+use crate::error::{Error, Result, quote, refuse};
+use crate::learn::Spec;
+use crate::store::{
+    Change, Event, JobPlace, JobReceipt, JobRecord, JobState, ModelTables, RequestId, Table,
+    UploadRecord,
+};
+
+const MOST_ACTIVE_JOBS: usize = 10_000;
+
+pub struct JobRequest {
+    pub model: String,
+    pub spec: Spec,
+    /// Empty for all.
+    pub uploads: Vec<u32>,
+    pub request_id: Option<RequestId>,
+}
+
+pub enum JobRef {
+    Id(Uuid),
+    LatestOf(String),
+}
+
+impl Service {
+    pub fn start_job(&self, request: JobRequest) -> Result<Arc<JobRecord>> {
+        let JobRequest { model, spec, mut uploads, request_id } = request;
+        uploads.sort_unstable();
+        uploads.dedup();
+        let (id, model) = (Uuid::new_v4(), self.model(&model)?);
+        let mut edit = model.edit()?;
+        if let Some(request_id) = &request_id {
+            let key = model.tables.job_receipts().at(request_id);
+            let receipt = JobReceipt { job: id, spec: spec.clone(), uploads: uploads.clone() };
+            match self.store.records.get(&key)? {
+                None => edit.change.put(key, &receipt)?,
+                Some(first) if first.spec == spec && first.uploads == uploads => {
+                    return self.job(first.job);
+                }
+                Some(first) => refuse!(Error::AlreadyExists(format!(
+                    "the request id {} belongs to job {}, which has other settings; use a new id",
+                    quote(request_id.as_str()),
+                    first.job
+                ))),
+            }
+        }
+        if self.active_jobs.lock().len() >= MOST_ACTIVE_JOBS {
+            refuse!(Error::OverLimit(format!(
+                "over the limit of {MOST_ACTIVE_JOBS} queued jobs; try later"
+            )));
+        }
+
+        let (uploads, samples) = self.chosen_uploads(&model, &uploads)?;
+        let spec = suit_to_model(spec, &edit, &samples);
+        spec.check(&samples)?;
+        let place = JobPlace { model: edit.record.id, turn: edit.next_turn() };
+        let record = JobRecord {
+            id,
+            place,
+            model_name: edit.record.name.clone(),
+            request_id,
+            spec,
+            uploads: uploads.iter().map(|upload| upload.id).collect(),
+            rows: samples.rows,
+            state: JobState::Queued,
+            created: SystemTime::now(),
+            started: None,
+            ended: None,
+            last_sequence: 0,
+        };
+        edit.change.put(model.tables.jobs().at(place.turn), &record)?;
+        edit.change.put(Table::job_places().at(id), &place)?;
+        edit.change.put(Table::unfinished_jobs().at(id), &place)?;
+        edit.commit(&self.store)?;
+        let job = ActiveJob::new(model.clone(), record, 0);
+        let accepted = job.record();
+        self.enqueue(job);
+        Ok(accepted)
+    }
+
+    /// The uploads with these ids, or else all, and what they hold together.
+    pub(super) fn chosen_uploads(
+        &self,
+        model: &Model,
+        ids: &[u32],
+    ) -> Result<(Vec<UploadRecord>, Summary)> {
+        let uploads: Vec<_> = match ids {
+            [] => {
+                self.store.records.forwards(model.tables.uploads(), None).collect::<Result<_>>()?
+            }
+            ids => ids.iter().map(|&id| self.upload(model, id)).collect::<Result<_>>()?,
+        };
+        let mut summary = Summary::default();
+        uploads.iter().try_for_each(|upload| summary.add(&upload.summary))?;
+        Ok((uploads, summary))
+    }
+
+    fn enqueue(&self, job: Arc<ActiveJob>) {
+        self.active_jobs.lock().insert(job.record().id, job.clone());
+        self.queue.push(job);
+    }
+
+    /// Queues again, in their first order, the jobs that the last process left unfinished.
+    pub(super) fn resume_jobs(&self) -> Result<()> {
+        let models: HashMap<_, _> =
+            self.models.read().values().map(|m| (m.tables.0, m.clone())).collect();
+        let mut records = Vec::new();
+        for place in self.store.records.forwards(Table::unfinished_jobs(), None) {
+            let JobPlace { model, turn } = place?;
+            records.extend(self.store.records.get(&ModelTables(model).jobs().at(turn))?);
+        }
+        records.sort_by_key(|record| record.created);
+        for record in records {
+            let Some(model) = models.get(&record.place.model) else { continue };
+            let last_event =
+                self.store.records.backwards(model.tables.events(record.place.turn), None).next();
+            let last_sequence = last_event.transpose()?.map_or(0, |event| event.sequence);
+            let was_running = matches!(record.state, JobState::Running);
+            let job = ActiveJob::new(
+                model.clone(),
+                JobRecord { state: JobState::Queued, ..record },
+                last_sequence,
+            );
+            if was_running {
+                job.emit(
+                    &self.store,
+                    Event::Note("the server restarted, so the job begins again".into()),
+                );
+            }
+            self.enqueue(job);
+        }
+        Ok(())
+    }
+
+    pub(super) fn active_job(&self, id: Uuid) -> Option<Arc<ActiveJob>> {
+        self.active_jobs.lock().get(&id).cloned()
+    }
+
+    pub(super) fn active_jobs_of(&self, model: &Model) -> Vec<Arc<ActiveJob>> {
+        let jobs = self.active_jobs.lock();
+        jobs.values().filter(|job| job.model.tables.0 == model.tables.0).cloned().collect()
+    }
+
+    pub fn get_job(&self, job: &JobRef) -> Result<Arc<JobRecord>> {
+        match job {
+            JobRef::Id(id) => self.job(*id),
+            JobRef::LatestOf(model) => {
+                let latest = self
+                    .list_jobs(model, &PageRequest { size: 1, token: String::new() })?
+                    .items
+                    .pop();
+                latest.ok_or_else(|| Error::NotFound(format!("{} has no jobs", quote(model))))
+            }
+        }
+    }
+
+    fn job(&self, id: Uuid) -> Result<Arc<JobRecord>> {
+        if let Some(job) = self.active_job(id) {
+            return Ok(job.record());
+        }
+        let place = self.store.records.get(&Table::job_places().at(id))?;
+        let key = place.map(|place| ModelTables(place.model).jobs().at(place.turn));
+        let record = key.map(|key| self.store.records.get(&key)).transpose()?.flatten();
+        record.map(Arc::new).ok_or_else(|| Error::NotFound(format!("there is no job {id}")))
+    }
+
+    pub fn list_jobs(&self, model: &str, page: &PageRequest) -> Result<Page<Arc<JobRecord>>> {
+        let model = self.model(model)?;
+        // Waits out any commit, so that what is listed is on disk.
+        let _edit = model.edit()?;
+        let current = |job: JobRecord| {
+            self.active_job(job.id).map_or_else(|| Arc::new(job), |job| job.record())
+        };
+        let stored = self.store.records.backwards(model.tables.jobs(), page.previous()?);
+        page.collect(stored.map(|job| job.map(current)), |job| job.place.turn)
+    }
+
+    pub fn cancel_job(&self, id: Uuid) -> Result<Arc<JobRecord>> {
+        let Some(job) = self.active_job(id) else { return self.job(id) };
+        let mut edit = job.model.edit()?;
+        if !job.record().state.is_finished() {
+            self.finish_job(&job, &mut edit, JobState::Cancelled)?;
+        }
+        Ok(job.record())
+    }
+
+    /// Commits an edit together with the job's end.
+    pub(super) fn finish_job(
+        &self,
+        job: &ActiveJob,
+        edit: &mut Edit,
+        state: JobState,
+    ) -> Result<()> {
+        let (ended, last_sequence) = (Some(SystemTime::now()), job.close());
+        let mut record =
+            JobRecord { state, ended, last_sequence, ..JobRecord::clone(&job.record()) };
+        let id = record.id;
+        self.queue.remove(job);
+        edit.change.remove(Table::unfinished_jobs().at(id));
+        let key = job.model.tables.jobs().at(job.turn);
+        let stored = edit.change.put(key, &record).and_then(|()| edit.commit(&self.store));
+        if let Err(error) = &stored {
+            // It stays active, so that callers see this failure until a restart runs it again.
+            record.state = JobState::Failed { message: error.disclose(), diverged: false };
+        } else {
+            self.active_jobs.lock().remove(&id);
+        }
+        job.publish(record);
+        stored
+    }
+
+    pub fn delete_job(&self, id: Uuid) -> Result<()> {
+        let job = self.job(id)?;
+        if self.active_job(id).is_some() || !job.state.is_finished() {
+            refuse!(Error::NotReady(format!(
+                "job {id} has not finished; wait for it or cancel it"
+            )));
+        }
+        let (tables, mut change) = (ModelTables(job.place.model), Change::default());
+        change.remove(Table::job_places().at(id));
+        change.remove(tables.jobs().at(job.place.turn));
+        change.clear(tables.events(job.place.turn));
+        if let Some(request_id) = &job.request_id {
+            change.remove(tables.job_receipts().at(request_id));
+        }
+        self.store.records.commit(change)
+    }
+}
+
+/// Brings in the roles that the model declares, and forgives ignoring a column that the model has
+/// but these samples lack.
+fn suit_to_model(mut spec: Spec, edit: &Edit, samples: &Summary) -> Spec {
+    let is_present = |name: &String| samples.schema.contains_key(name);
+    for (name, &role) in edit.record.declared.roles.iter().filter(|(name, _)| is_present(name)) {
+        spec.features.roles.entry(name.clone()).or_insert(role);
+    }
+    spec.features
+        .ignored
+        .retain(|name| is_present(name) || !edit.record.schema().contains_key(name));
+    spec
+}

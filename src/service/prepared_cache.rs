@@ -1,0 +1,49 @@
+//! Keeps the latest job's encoded rows for a while, since the next job is often a variation on it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use crate::learn::Prepared;
+use crate::store::JobRecord;
+
+const LIFE: Duration = Duration::from_secs(300);
+
+#[derive(Default)]
+pub struct PreparedCache(Mutex<Option<Entry>>);
+
+struct Entry {
+    model: Uuid,
+    /// Uploads never change and their ids are never reused.
+    uploads: Vec<u32>,
+    prepared: Arc<Prepared>,
+    used: Instant,
+}
+
+impl PreparedCache {
+    pub fn get(&self, job: &JobRecord) -> Option<Arc<Prepared>> {
+        let is_same =
+            |entry: &&Entry| entry.model == job.place.model && entry.uploads == job.uploads;
+        self.0.lock().as_ref().filter(is_same).map(|entry| entry.prepared.clone())
+    }
+
+    pub fn keep(&self, job: &JobRecord, prepared: &Arc<Prepared>) {
+        let (model, uploads) = (job.place.model, job.uploads.clone());
+        *self.0.lock() =
+            Some(Entry { model, uploads, prepared: prepared.clone(), used: Instant::now() });
+    }
+
+    pub fn clear(&self) {
+        self.0.lock().take();
+    }
+
+    pub fn forget(&self, model: Uuid) {
+        self.0.lock().take_if(|entry| entry.model == model);
+    }
+
+    pub fn expire(&self) {
+        self.0.lock().take_if(|entry| entry.used.elapsed() > LIFE);
+    }
+}

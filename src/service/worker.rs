@@ -1,0 +1,164 @@
+//! The threads that run jobs.
+
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use super::Service;
+use super::active_job::ActiveJob;
+use super::queue::Next;
+use crate::data::{Batch, Samples};
+use crate::error::{Error, Result};
+use crate::learn::{Epoch, Observer, Prepared, Trained};
+use crate::store::{Event, JobRecord, JobState, Training};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+
+impl Service {
+    pub(super) fn start_workers(self: &Arc<Self>) -> Result<()> {
+        for _ in 0..self.config.jobs.get() {
+            let service = self.clone();
+            std::thread::Builder::new().name("worker".into()).spawn(move || service.work())?;
+        }
+        Ok(())
+    }
+
+    fn work(&self) {
+        loop {
+            match self.queue.next(Duration::from_secs(30)) {
+                Next::Job(job) => {
+                    if let Err(error) = self.run(&job) {
+                        tracing::warn!(job = %job.record().id, %error, "a job could not be finished");
+                    }
+                }
+                Next::Idle => self.prepared.expire(),
+                Next::Closed => return,
+            }
+        }
+    }
+
+    fn run(&self, job: &ActiveJob) -> Result<()> {
+        let outcome = self.mark_running(job).and_then(|()| {
+            let panicked = |_| Error::Internal("a job panicked".into());
+            catch_unwind(AssertUnwindSafe(|| self.train_in_own_pool(job))).map_err(panicked)?
+        });
+        if matches!(outcome, Err(Error::Cancelled | Error::ShuttingDown)) {
+            return Ok(());
+        }
+        let mut edit = job.model.edit()?;
+        if job.record().state.is_finished() {
+            return Ok(());
+        }
+        let succeeded =
+            outcome.and_then(|Trained { predictor, spec, report, training_metrics }| {
+                let training = Training { job: job.record().id, spec, metrics: training_metrics };
+                let version = edit.add_version(predictor, Some(training), job.turn)?.number;
+                Ok(JobState::Succeeded { version, promoted: edit.to_serve.is_some(), report })
+            });
+        let state = succeeded.unwrap_or_else(|error| JobState::Failed {
+            message: error.disclose(),
+            diverged: matches!(error, Error::Diverged { .. }),
+        });
+        self.finish_job(job, &mut edit, state)
+    }
+
+    fn mark_running(&self, job: &ActiveJob) -> Result<()> {
+        let mut edit = job.model.edit()?;
+        let queued = job.record();
+        if queued.state.is_finished() {
+            return Err(Error::Cancelled);
+        }
+        let started = Some(SystemTime::now());
+        let running = JobRecord { state: JobState::Running, started, ..JobRecord::clone(&queued) };
+        edit.change.put(job.model.tables.jobs().at(job.turn), &running)?;
+        edit.commit(&self.store)?;
+        job.publish(running);
+        Ok(())
+    }
+
+    /// In a shared pool, one job's long tasks would keep another from noticing that it is cancelled.
+    fn train_in_own_pool(&self, job: &ActiveJob) -> Result<Trained> {
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(self.config.threads.map_or(0, NonZeroUsize::get))
+            .thread_name(|_| "trainer".into())
+            .build();
+        pool.map_err(|error| Error::Internal(error.to_string()))?.install(|| self.train(job))
+    }
+
+    fn train(&self, job: &ActiveJob) -> Result<Trained> {
+        let record = job.record();
+        let (uploads, summary) = self.chosen_uploads(&job.model, &record.uploads)?;
+        let reporter =
+            Reporter { service: self, job, rows: record.rows, epoch: 0.into(), done: 0.into() };
+        let cached =
+            self.prepared.get(&record).filter(|cached| cached.suits(&summary, &record.spec));
+        let prepared = match cached {
+            Some(prepared) => prepared,
+            None => {
+                // The old rows go first, so that both are never in memory at once.
+                self.prepared.clear();
+                let samples =
+                    Reported { samples: self.store.samples(&uploads)?, reporter: &reporter };
+                Arc::new(Prepared::new(&samples, &summary, &record.spec, &reporter)?)
+            }
+        };
+        self.prepared.keep(&record, &prepared);
+        prepared.train(&summary, &record.spec, &reporter)
+    }
+}
+
+/// Turns a job's progress into events, and tells it when to stop.
+struct Reporter<'a> {
+    service: &'a Service,
+    job: &'a ActiveJob,
+    rows: u64,
+    /// 0 outside the epochs.
+    epoch: AtomicU32,
+    done: AtomicUsize,
+}
+
+impl Observer for Reporter<'_> {
+    fn begin_pass(&self, epoch: Option<u32>) {
+        self.epoch.store(epoch.unwrap_or(0), Relaxed);
+        self.done.store(0, Relaxed);
+    }
+
+    fn advance(&self, rows: usize) -> Result<()> {
+        if self.service.stopping.is_cancelled() {
+            return Err(Error::ShuttingDown);
+        }
+        let done = self.done.fetch_add(rows, Relaxed);
+        if self.job.last_event().ok_or(Error::Cancelled)?.elapsed() >= PROGRESS_INTERVAL {
+            let epoch = Some(self.epoch.load(Relaxed)).filter(|&epoch| epoch > 0);
+            let fraction = (done as f64 / self.rows as f64).min(1.0);
+            self.job.emit(&self.service.store, Event::Progress { epoch, fraction });
+        }
+        Ok(())
+    }
+
+    fn record(&self, epoch: Epoch) {
+        self.job.emit(&self.service.store, Event::Epoch(epoch));
+    }
+}
+
+/// Samples whose reading counts as progress.
+struct Reported<'a, S> {
+    samples: S,
+    reporter: &'a Reporter<'a>,
+}
+
+impl<S: Samples> Samples for Reported<'_, S> {
+    fn rows(&self) -> usize {
+        self.samples.rows()
+    }
+
+    fn scan(&self, rows: Range<usize>, visit: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()> {
+        self.reporter.advance(0)?;
+        self.samples.scan(rows, &mut |batch| {
+            self.reporter.advance(batch.rows()).and_then(|()| visit(batch))
+        })
+    }
+}

@@ -1,0 +1,102 @@
+//! The layout of the data directory, and its lock.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use uuid::Uuid;
+
+use super::codec::{FORMAT, check_format};
+use crate::error::{Error, Result};
+
+pub const PARTIAL_SUFFIX: &str = ".partial";
+const SEGMENT_SUFFIX: &str = ".segment";
+
+pub struct Directory {
+    root: PathBuf,
+    _lock: File,
+}
+
+impl Directory {
+    /// Creates the directory if need be. `None` if another process holds it.
+    pub fn lock(root: &Path) -> Result<Option<Self>> {
+        create_private(root)?;
+        let mut lock =
+            File::options().read(true).append(true).create(true).open(root.join("format"))?;
+        // sled's own lock can outlast ours by a moment.
+        let sled_is_free = || File::open(root.join("sled/db")).map_or(Ok(true), |db| try_lock(&db));
+        if !try_lock(&lock)? || !sled_is_free()? {
+            return Ok(None);
+        }
+        let mut format = String::new();
+        if lock.read_to_string(&mut format)? == 0 {
+            lock.write_all(format!("{FORMAT}\n").as_bytes())?;
+            lock.sync_all()?;
+        } else {
+            let unreadable = |_| Error::Damaged("the file `format` does not hold a number".into());
+            check_format(format.trim().parse().map_err(unreadable)?)?;
+        }
+        let directory = Self { root: root.into(), _lock: lock };
+        create_private(&directory.samples())?;
+        create_private(&directory.database())?;
+        Ok(Some(directory))
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.root.join("sled")
+    }
+
+    pub fn samples(&self) -> PathBuf {
+        self.root.join("samples")
+    }
+
+    /// Makes sure that a new directory and its files will still be found after a power cut.
+    pub fn sync(&self) -> Result<()> {
+        // A parent that we may not read was not made by us.
+        sync_directory(&self.root.join("..")).ok();
+        [self.database(), self.root.clone()].iter().try_for_each(|path| sync_directory(path))
+    }
+
+    /// Lists the finished segments, and removes those that a crash left unfinished.
+    pub fn finished_segments(&self) -> Result<Vec<Uuid>> {
+        let mut segments = Vec::new();
+        for entry in fs::read_dir(self.samples())? {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.ends_with(PARTIAL_SUFFIX) {
+                fs::remove_file(entry.path())?;
+            }
+            segments
+                .extend(name.strip_suffix(SEGMENT_SUFFIX).and_then(|id| Uuid::parse_str(id).ok()));
+        }
+        Ok(segments)
+    }
+
+    pub fn set_aside(&self, segment: Uuid) -> Result<()> {
+        let aside = self.root.join("set-aside");
+        tracing::warn!(%segment, "no upload names this segment; moving it to set-aside");
+        create_private(&aside)?;
+        Ok(fs::rename(segment_path(&self.samples(), segment), segment_path(&aside, segment))?)
+    }
+}
+
+pub fn segment_path(folder: &Path, segment: Uuid) -> PathBuf {
+    folder.join(format!("{segment}{SEGMENT_SUFFIX}"))
+}
+
+pub fn sync_directory(path: &Path) -> Result<()> {
+    Ok(File::open(path)?.sync_all()?)
+}
+
+fn try_lock(file: &File) -> Result<bool> {
+    match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error.into()),
+    }
+}
+
+fn create_private(path: &Path) -> Result<()> {
+    Ok(DirBuilder::new().recursive(true).mode(0o700).create(path)?)
+}

@@ -1,0 +1,123 @@
+//! Where each kind of record lives. No key is a prefix of another, and numbers sort in order.
+
+use std::marker::PhantomData;
+
+use uuid::Uuid;
+
+use super::records::*;
+use crate::learn::Predictor;
+
+/// Records of type `T`, told apart by an `Id`.
+pub struct Table<Id, T> {
+    pub(super) prefix: Vec<u8>,
+    contents: PhantomData<fn(Id) -> T>,
+}
+
+pub struct Key<T> {
+    pub(super) bytes: Vec<u8>,
+    record: PhantomData<fn() -> T>,
+}
+
+pub trait KeyPart {
+    fn key_bytes(self) -> Vec<u8>;
+}
+
+impl KeyPart for Uuid {
+    fn key_bytes(self) -> Vec<u8> {
+        self.into_bytes().into()
+    }
+}
+
+impl KeyPart for u32 {
+    fn key_bytes(self) -> Vec<u8> {
+        self.to_be_bytes().into()
+    }
+}
+
+impl KeyPart for u64 {
+    fn key_bytes(self) -> Vec<u8> {
+        self.to_be_bytes().into()
+    }
+}
+
+impl KeyPart for &RequestId {
+    fn key_bytes(self) -> Vec<u8> {
+        [&[self.as_str().len() as u8], self.as_str().as_bytes()].concat()
+    }
+}
+
+impl<Id: KeyPart, T> Table<Id, T> {
+    fn new(parts: &[&[u8]]) -> Self {
+        Self { prefix: parts.concat(), contents: PhantomData }
+    }
+
+    pub fn at(&self, id: Id) -> Key<T> {
+        Key { bytes: [&self.prefix[..], &id.key_bytes()].concat(), record: PhantomData }
+    }
+}
+
+impl Table<Uuid, ModelRecord> {
+    pub fn models() -> Self {
+        Self::new(&[b"m"])
+    }
+}
+
+impl Table<Uuid, SegmentState> {
+    pub fn segments() -> Self {
+        Self::new(&[b"s"])
+    }
+}
+
+impl Table<Uuid, JobPlace> {
+    pub fn job_places() -> Self {
+        Self::new(&[b"j"])
+    }
+
+    /// The jobs that a restart must run again.
+    pub fn unfinished_jobs() -> Self {
+        Self::new(&[b"q"])
+    }
+}
+
+/// The tables that belong to the model with this id.
+#[derive(Clone, Copy)]
+pub struct ModelTables(pub Uuid);
+
+impl ModelTables {
+    fn table<Id: KeyPart, T>(self, name: &[u8]) -> Table<Id, T> {
+        Table::new(&[b"d", self.0.as_bytes(), name])
+    }
+
+    /// All of them, to be cleared.
+    pub fn all(self) -> Table<u32, ()> {
+        self.table(b"")
+    }
+
+    pub fn uploads(self) -> Table<u32, UploadRecord> {
+        self.table(b"u")
+    }
+
+    pub fn upload_receipts<'a>(self) -> Table<&'a RequestId, u32> {
+        self.table(b"U")
+    }
+
+    pub fn jobs(self) -> Table<u64, JobRecord> {
+        self.table(b"j")
+    }
+
+    pub fn job_receipts<'a>(self) -> Table<&'a RequestId, JobReceipt> {
+        self.table(b"J")
+    }
+
+    pub fn events(self, job: u64) -> Table<u64, EventRecord> {
+        self.table(&[&b"e"[..], &job.to_be_bytes()].concat())
+    }
+
+    pub fn versions(self) -> Table<u32, VersionRecord> {
+        self.table(b"v")
+    }
+
+    pub fn predictors(self) -> Table<u32, Predictor> {
+        self.table(b"w")
+    }
+}

@@ -1,0 +1,173 @@
+//! Segment files. Each holds one upload: its batches as frames, and then an index of them.
+
+use std::fs::File;
+use std::io::Write;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use tempfile::NamedTempFile;
+use uuid::Uuid;
+
+use super::directory::{PARTIAL_SUFFIX, segment_path, sync_directory};
+use super::{Segment, UploadRecord, codec};
+use crate::data::{BLOCK_ROWS, Batch, Samples};
+use crate::error::{Error, Result};
+
+/// Small enough to be read, checked and encoded without leaving the cache.
+const FRAME_BYTES: usize = 192 << 10;
+
+/// The row and the byte at which each frame ends.
+type Index = Vec<(u64, u64)>;
+
+/// Dropping it unfinished removes its file.
+pub struct SegmentWriter {
+    folder: PathBuf,
+    file: NamedTempFile,
+    index: Index,
+    buffer: Vec<u8>,
+}
+
+impl SegmentWriter {
+    pub(super) fn create(folder: &Path) -> Result<Self> {
+        let file = tempfile::Builder::new().suffix(PARTIAL_SUFFIX).tempfile_in(folder)?;
+        Ok(Self { folder: folder.into(), file, index: Vec::new(), buffer: Vec::new() })
+    }
+
+    fn end(&self) -> (u64, u64) {
+        self.index.last().copied().unwrap_or_default()
+    }
+
+    pub fn append(&mut self, batch: &Batch) -> Result<()> {
+        // Each frame repeats the columns' names, so a frame of many columns is allowed more.
+        let frame_bytes = FRAME_BYTES.max(2048 * batch.columns().len());
+        let frame_rows = batch.rows().div_ceil(batch.bytes().div_ceil(frame_bytes).max(1));
+        let mut start = 0;
+        while start < batch.rows() {
+            let (rows, bytes) = self.end();
+            // A frame that spanned two blocks would be read twice.
+            let room = BLOCK_ROWS - rows as usize % BLOCK_ROWS;
+            let length = frame_rows.min(room).min(batch.rows() - start);
+            codec::encode_into(&batch.slice(start..start + length), &mut self.buffer)?;
+            self.file.write_all(&self.buffer)?;
+            self.index.push((rows + length as u64, bytes + self.buffer.len() as u64));
+            start += length;
+        }
+        Ok(())
+    }
+
+    /// Returns once the file and its name are on disk.
+    pub fn finish(mut self) -> Result<Segment> {
+        let (id, (_, index_offset)) = (Uuid::new_v4(), self.end());
+        codec::encode_into(&self.index, &mut self.buffer)?;
+        self.file.write_all(&self.buffer)?;
+        self.file.as_file().sync_data()?;
+        self.file.persist(segment_path(&self.folder, id)).map_err(|failure| failure.error)?;
+        sync_directory(&self.folder)?;
+        Ok(Segment { id, index_offset, bytes: index_offset + self.buffer.len() as u64 })
+    }
+}
+
+/// Some uploads, read as one run of rows.
+pub struct StoredSamples {
+    /// Opened for each scan, since there may be more uploads than a process may have open files.
+    files: Vec<SegmentFile>,
+    frames: Vec<Frame>,
+}
+
+struct SegmentFile {
+    upload: u32,
+    path: PathBuf,
+}
+
+struct Frame {
+    file: usize,
+    rows: Range<usize>,
+    bytes: Range<u64>,
+}
+
+impl StoredSamples {
+    pub(super) fn open(folder: &Path, uploads: &[UploadRecord]) -> Result<Self> {
+        let mut samples = Self { files: Vec::new(), frames: Vec::new() };
+        for &UploadRecord { id, segment, .. } in uploads {
+            let file = SegmentFile { upload: id, path: segment_path(folder, segment.id) };
+            let index: Index =
+                file.read(&file.open()?, segment.index_offset..segment.bytes, &mut Vec::new())?;
+            let first = samples.rows();
+            let mut start = (0, 0);
+            for end in index {
+                let rows = first + start.0 as usize..first + end.0 as usize;
+                samples.frames.push(Frame {
+                    file: samples.files.len(),
+                    rows,
+                    bytes: start.1..end.1,
+                });
+                start = end;
+            }
+            samples.files.push(file);
+        }
+        Ok(samples)
+    }
+}
+
+impl Samples for StoredSamples {
+    fn rows(&self) -> usize {
+        self.frames.last().map_or(0, |frame| frame.rows.end)
+    }
+
+    fn scan(&self, rows: Range<usize>, visit: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()> {
+        let first = self.frames.partition_point(|frame| frame.rows.end <= rows.start);
+        let end = self.frames.partition_point(|frame| frame.rows.start < rows.end);
+        let mut buffer = Vec::new();
+        for frames in self.frames[first..end].chunk_by(|a, b| a.file == b.file) {
+            let segment = &self.files[frames[0].file];
+            let file = segment.open()?;
+            for frame in frames {
+                let mut batch: Batch = segment.read(&file, frame.bytes.clone(), &mut buffer)?;
+                let wanted = rows.start.max(frame.rows.start)..rows.end.min(frame.rows.end);
+                if wanted != frame.rows {
+                    batch =
+                        batch.slice(wanted.start - frame.rows.start..wanted.end - frame.rows.start);
+                }
+                visit(&batch).map_err(|error| error.after_rows(wanted.start))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl SegmentFile {
+    fn open(&self) -> Result<File> {
+        File::open(&self.path).map_err(|error| self.explain(error))
+    }
+
+    fn read<T: DeserializeOwned>(
+        &self,
+        file: &File,
+        bytes: Range<u64>,
+        buffer: &mut Vec<u8>,
+    ) -> Result<T> {
+        buffer.resize((bytes.end - bytes.start) as usize, 0);
+        file.read_exact_at(buffer, bytes.start).map_err(|error| self.explain(error))?;
+        codec::decode(buffer).map_err(|error| match error {
+            Error::Damaged(cause) => self.damaged(&cause),
+            other => other,
+        })
+    }
+
+    fn explain(&self, error: std::io::Error) -> Error {
+        match error.kind() {
+            std::io::ErrorKind::NotFound => self.damaged("its file is gone"),
+            std::io::ErrorKind::UnexpectedEof => self.damaged("its file is cut short"),
+            _ => error.into(),
+        }
+    }
+
+    fn damaged(&self, cause: &str) -> Error {
+        Error::Damaged(format!(
+            "upload {}: {cause}; delete it and send its rows again",
+            self.upload
+        ))
+    }
+}
