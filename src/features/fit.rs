@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::categories::Categories;
 use super::encoder::{SparseColumn, Terms};
-use super::indices::{Magnitudes, SparseIndices};
+use super::indices::{IndexSurvey, SparseIndices};
 use super::numbers::{Moments, NumberColumn};
 use super::vocabulary::TermCounts;
 use super::words::Words;
@@ -22,7 +22,7 @@ enum Survey {
     Moments(Moments),
     Categories(TermCounts),
     Words(Tokenizer, TermCounts),
-    Indices(Magnitudes),
+    Indices(IndexSurvey),
 }
 
 impl Survey {
@@ -40,7 +40,7 @@ impl Survey {
             (Self::Words(tokenizer, counts), Values::Strings(texts)) => {
                 Words::count(*tokenizer, counts, texts);
             }
-            (Self::Indices(magnitudes), Values::Sparse(sparse)) => magnitudes.see(sparse),
+            (Self::Indices(indices), Values::Sparse(sparse)) => indices.see(sparse),
             _ => {}
         }
     }
@@ -70,7 +70,7 @@ impl Encoder {
         roles.extend(spec.roles.clone());
 
         let begin = |&(name, &kind): &(&String, &Kind)| match (kind, roles.get(name)) {
-            (Kind::Sparse, _) => Survey::Indices(Magnitudes::new(samples.rows())),
+            (Kind::Sparse, _) => Survey::Indices(IndexSurvey::new(samples.rows(), level)),
             (Kind::String, Some(Role::Text)) => {
                 Survey::Words(spec.tokenizer.unwrap_or_default(), TermCounts::default())
             }
@@ -113,8 +113,8 @@ impl Encoder {
                 Survey::Words(tokenizer, counts) => {
                     add_sparse(Terms::Words(Words::fit(tokenizer, &counts, level)));
                 }
-                Survey::Indices(magnitudes) => {
-                    add_sparse(Terms::Indices(SparseIndices::fit(magnitudes, level)));
+                Survey::Indices(indices) => {
+                    add_sparse(Terms::Indices(SparseIndices::fit(indices)));
                 }
             }
         }

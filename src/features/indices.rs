@@ -19,9 +19,15 @@ pub struct SparseIndices {
 }
 
 impl SparseIndices {
-    pub fn fit(magnitudes: Magnitudes, level: Level) -> Self {
-        let (indices, largest) = magnitudes.sorted();
-        let divisors = if level == Level::Raw { Vec::new() } else { largest };
+    pub fn fit(survey: IndexSurvey) -> Self {
+        let (indices, divisors) = match survey {
+            IndexSurvey::Presence(seen) => {
+                (seen.ascending().map(|(index, _)| index).collect(), Vec::new())
+            }
+            IndexSurvey::Magnitudes(largest) => {
+                largest.ascending().map(|(index, bits)| (index, f32::from_bits(bits))).unzip()
+            }
+        };
         Self { indices: IndexSet::new(indices), divisors }
     }
 
@@ -58,12 +64,11 @@ fn widen(index: impl Into<u64>) -> u64 {
 
 const UNKNOWN: u32 = u32::MAX;
 
-/// Numbers some indices from 0, in ascending order. It is stored as the gaps between them, which
-/// are mostly one byte each.
+/// Numbers some indices from 0, in ascending order.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(from = "Vec<u64>")]
+#[serde(from = "StoredIndices")]
 pub struct IndexSet {
-    ascending: Vec<u64>,
+    indices: Vec<u64>,
     small_ids: Vec<u32>,
     large_ids: HashMap<u64, u32>,
 }
@@ -71,21 +76,21 @@ pub struct IndexSet {
 impl IndexSet {
     pub fn new(ascending: Vec<u64>) -> Self {
         let small = ascending.partition_point(|&index| index < 16 * ascending.len() as u64);
-        let length = ascending[..small].last().map_or(0, |&largest| largest as usize + 1);
-        let mut small_ids = vec![UNKNOWN; length];
+        let mut small_ids =
+            vec![UNKNOWN; ascending[..small].last().map_or(0, |&last| last as usize + 1)];
         for (&index, id) in ascending[..small].iter().zip(0..) {
             small_ids[index as usize] = id;
         }
         let large_ids = ascending[small..].iter().copied().zip(small as u32..).collect();
-        Self { ascending, small_ids, large_ids }
+        Self { indices: ascending, small_ids, large_ids }
     }
 
     pub fn len(&self) -> usize {
-        self.ascending.len()
+        self.indices.len()
     }
 
     pub fn index(&self, id: usize) -> u64 {
-        self.ascending[id]
+        self.indices[id]
     }
 
     pub fn id(&self, index: u64) -> Option<u32> {
@@ -101,66 +106,122 @@ impl IndexSet {
     }
 }
 
-impl From<Vec<u64>> for IndexSet {
-    fn from(mut gaps: Vec<u64>) -> Self {
-        let mut index = 0u64;
-        for gap in &mut gaps {
-            index = index.saturating_add(*gap);
-            *gap = index;
-        }
-        Self::new(gaps)
+#[derive(Serialize, Deserialize)]
+struct StoredIndices {
+    /// Bit i of byte n stands for index 8n + i.
+    #[serde(with = "plain")]
+    small: Vec<u8>,
+    #[serde(with = "plain")]
+    large: Vec<u64>,
+}
+
+impl From<StoredIndices> for IndexSet {
+    fn from(StoredIndices { small, large }: StoredIndices) -> Self {
+        let is_set = |index: &u64| small[*index as usize / 8] >> (index % 8) & 1 == 1;
+        let mut indices: Vec<_> = (0..8 * small.len() as u64).filter(is_set).chain(large).collect();
+        indices.sort_unstable();
+        Self::new(indices)
     }
 }
 
 impl Serialize for IndexSet {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut previous = 0;
-        let gap = |&index: &u64| index - std::mem::replace(&mut previous, index);
-        serializer.collect_seq(self.ascending.iter().map(gap))
+        let byte =
+            |ids: &[u32]| ids.iter().rfold(0, |bits, &id| bits << 1 | u8::from(id != UNKNOWN));
+        let large = self.indices[self.len() - self.large_ids.len()..].into();
+        StoredIndices { small: self.small_ids.chunks(8).map(byte).collect(), large }
+            .serialize(serializer)
     }
 }
 
-/// Gathers each index's largest magnitude, as the bits of an f32, which order as it does.
-pub struct Magnitudes {
-    small_limit: u64,
-    small: Vec<u32>,
-    large: HashMap<u64, u32>,
+/// Gathers what fitting needs to know about each index.
+pub enum IndexSurvey {
+    /// Whether it has a value that is not zero.
+    Presence(IndexTable<bool>),
+    /// Its largest magnitude, as the bits of an f32, which order as it does.
+    Magnitudes(IndexTable<u32>),
 }
 
-impl Magnitudes {
+impl IndexSurvey {
     /// Only those made for the same number of rows can be merged.
-    pub fn new(rows: usize) -> Self {
+    pub fn new(rows: usize, level: Level) -> Self {
+        if level == Level::Raw {
+            Self::Presence(IndexTable::new(rows))
+        } else {
+            Self::Magnitudes(IndexTable::new(rows))
+        }
+    }
+
+    pub fn see(&mut self, sparse: &SparseRows) {
+        with_sparse!(sparse, indices, values => match self {
+            Self::Presence(seen) => seen.update(indices, values, |_, _| true),
+            Self::Magnitudes(largest) => {
+                largest.update(indices, values, |largest, value| largest.max(value.abs().to_bits()));
+            }
+        });
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        match (self, other) {
+            (Self::Presence(ours), Self::Presence(theirs)) => ours.merge(theirs),
+            (Self::Magnitudes(ours), Self::Magnitudes(theirs)) => ours.merge(theirs),
+            _ => {}
+        }
+    }
+}
+
+/// A figure for every index, zero at first.
+pub struct IndexTable<T> {
+    small_limit: u64,
+    small: Vec<T>,
+    large: HashMap<u64, T>,
+}
+
+impl<T: Copy + Default + Ord> IndexTable<T> {
+    fn new(rows: usize) -> Self {
         let small_limit = (16 * rows as u64).next_power_of_two().min(1 << 22);
         Self { small_limit, small: Vec::new(), large: HashMap::new() }
     }
 
-    pub fn see(&mut self, sparse: &SparseRows) {
-        with_sparse!(sparse, indices, values => for (&index, value) in indices.iter().zip(values) {
-            let largest = self.slot(widen(index));
-            *largest = value.narrow().abs().to_bits().max(*largest);
-        });
-    }
-
-    #[inline(always)]
-    fn slot(&mut self, index: u64) -> &mut u32 {
-        if index < self.small.len() as u64 {
-            &mut self.small[index as usize]
+    fn update<I: Copy + Into<u64>>(
+        &mut self,
+        indices: &[I],
+        values: &[impl Float],
+        next: impl Fn(T, f32) -> T,
+    ) {
+        let bound = indices.iter().fold(0, |bits, &index| bits | index.into());
+        let pairs = indices
+            .iter()
+            .zip(values)
+            .map(|(&index, value)| (index.into(), value.narrow()))
+            .filter(|&(_, value)| value != 0.0);
+        if bound < self.small_limit {
+            self.slot(bound);
+            let small = &mut self.small[..];
+            pairs.for_each(|(index, value)| {
+                small[index as usize] = next(small[index as usize], value)
+            });
         } else {
-            self.new_slot(index)
+            for (index, value) in pairs {
+                let slot = self.slot(index);
+                *slot = next(*slot, value);
+            }
         }
     }
 
-    #[inline(never)]
-    fn new_slot(&mut self, index: u64) -> &mut u32 {
+    #[inline]
+    fn slot(&mut self, index: u64) -> &mut T {
         if index >= self.small_limit {
             return self.large.entry(index).or_default();
         }
-        self.small.resize((index as usize + 1).next_power_of_two(), 0);
+        if index as usize >= self.small.len() {
+            self.small.resize((index as usize + 1).next_power_of_two(), T::default());
+        }
         &mut self.small[index as usize]
     }
 
-    pub fn merge(&mut self, other: Self) {
-        self.small.resize(self.small.len().max(other.small.len()), 0);
+    fn merge(&mut self, other: Self) {
+        self.small.resize(self.small.len().max(other.small.len()), T::default());
         self.small.iter_mut().zip(other.small).for_each(|(ours, theirs)| *ours = theirs.max(*ours));
         for (index, theirs) in other.large {
             let ours = self.slot(index);
@@ -168,10 +229,14 @@ impl Magnitudes {
         }
     }
 
-    fn sorted(self) -> (Vec<u64>, Vec<f32>) {
-        let mut large: Vec<_> = self.large.into_iter().collect();
+    /// The indices whose figure is not zero.
+    fn ascending(&self) -> impl Iterator<Item = (u64, T)> {
+        let mut large: Vec<_> =
+            self.large.iter().map(|(&index, &figure)| (index, figure)).collect();
         large.sort_unstable();
-        let all = (0..).zip(self.small).chain(large).filter(|&(_, bits)| bits > 0);
-        all.map(|(index, bits)| (index, f32::from_bits(bits))).unzip()
+        (0..)
+            .zip(self.small.iter().copied())
+            .chain(large)
+            .filter(|&(_, figure)| figure != T::default())
     }
 }

@@ -23,27 +23,23 @@ impl Row<'_> {
     /// Asks for the row to be brought into the cache.
     #[inline(always)]
     pub fn prefetch(self) {
-        // The hardware follows a longer row by itself.
-        const MOST_LINES: usize = 16;
-        for line in self.dense.iter().take(MOST_LINES) {
-            prefetch(line);
-        }
-        for line in self.entries.chunks(8).take(MOST_LINES) {
-            prefetch(&line[0]);
-        }
-        // Rows are not aligned, so each part may end one line later.
-        if let Some(last) = self.dense.last() {
-            prefetch(&last[LANES - 1]);
-        }
-        if let Some(last) = self.entries.last() {
-            prefetch(last);
-        }
+        prefetch_lines(self.dense);
+        prefetch_lines(self.entries);
     }
 }
 
 #[inline(always)]
-fn prefetch<T>(value: &T) {
-    branches::prefetch_read_data::<T, 0>(value);
+fn prefetch_lines<T>(values: &[T]) {
+    // The hardware follows a longer row by itself.
+    const MOST_BYTES: usize = 4096;
+    let (start, bytes) = (values.as_ptr().cast::<u8>(), size_of_val(values).min(MOST_BYTES));
+    if bytes == 0 {
+        return;
+    }
+    let skew = start.addr() % 64;
+    for line in 0..(skew + bytes).div_ceil(64) {
+        branches::prefetch_read_data::<_, 0>(start.wrapping_sub(skew).wrapping_add(64 * line));
+    }
 }
 
 /// Rows stored end to end. All their numbers must be finite.

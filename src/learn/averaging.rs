@@ -5,11 +5,22 @@
 
 use super::planes::Planes;
 use super::step::Steps;
-use crate::kernel::{Row, Simd};
+use crate::kernel::{Row, Simd, vectorised};
 
-pub struct Averaging {
+/// A plane with more sparse weights than this has no room in the cache for their lags as well.
+const CACHED_WEIGHTS: usize = 1 << 17;
+
+pub struct Averaging<'a> {
     pub planes: Planes,
     history: Option<History>,
+    /// For one large plane, changes that are yet to reach the lag.
+    backlog: Option<Vec<Lagged<'a>>>,
+}
+
+struct Lagged<'a> {
+    row: Row<'a>,
+    weights: f32,
+    bias: f64,
 }
 
 struct History {
@@ -22,7 +33,7 @@ struct History {
     steps: f64,
 }
 
-impl Averaging {
+impl<'a> Averaging<'a> {
     pub fn new(planes: Planes, keep_history: bool) -> Self {
         let history = keep_history.then(|| History {
             lag: planes.zeros_like(),
@@ -31,7 +42,8 @@ impl Averaging {
             bias_sums: vec![0.0; planes.count()],
             steps: 0.0,
         });
-        Self { planes, history }
+        let is_large = planes.count() == 1 && planes.matrix.widths().1 > CACHED_WEIGHTS;
+        Self { planes, history, backlog: (keep_history && is_large).then(Vec::new) }
     }
 
     /// `earlier` is how many steps this epoch has had before this one.
@@ -41,11 +53,15 @@ impl Averaging {
         simd: S,
         count: usize,
         steps: &Steps,
-        row: Row,
+        row: Row<'a>,
         earlier: usize,
     ) {
         steps.apply(simd, count, row, &mut self.planes);
-        if let Some(History { lag, lag_steps, .. }) = &mut self.history {
+        if let Some(backlog) = &mut self.backlog {
+            let (weights, bias) =
+                (steps.weights[0] * earlier as f32, steps.biases[0] * earlier as f64);
+            backlog.push(Lagged { row, weights, bias });
+        } else if let Some(History { lag, lag_steps, .. }) = &mut self.history {
             let weights = lag_steps.weights[..count].iter_mut().zip(&steps.weights[..count]);
             weights.for_each(|(lag, step)| *lag = step * earlier as f32);
             let biases = lag_steps.biases[..count].iter_mut().zip(&steps.biases[..count]);
@@ -54,7 +70,18 @@ impl Averaging {
         }
     }
 
+    /// Goes on learning while another thread works off the backlog.
+    pub fn catching_up<T: Send>(&mut self, learn: impl FnOnce(&mut Self) -> T + Send) -> T {
+        let Some(backlog) = self.backlog.as_mut().map(std::mem::take) else { return learn(self) };
+        let mut history = self.history.take();
+        let catch_up = || history.iter_mut().for_each(|history| history.catch_up(&backlog));
+        let outcome = rayon::join(|| learn(self), catch_up).0;
+        self.history = history;
+        outcome
+    }
+
     pub fn end_epoch(&mut self, steps: usize) {
+        self.catching_up(|_| ());
         let Some(history) = &mut self.history else { return };
         let steps = steps as f64;
         history.steps += steps;
@@ -70,12 +97,22 @@ impl Averaging {
 
     /// The last planes, or their mean.
     pub fn finish(self, average: bool) -> Planes {
-        let Self { mut planes, history } = self;
+        let Self { mut planes, history, .. } = self;
         if let Some(History { weight_sums, bias_sums, steps, .. }) = history.filter(|_| average) {
             let weights = planes.matrix.flat_mut().iter_mut().zip(weight_sums);
             weights.for_each(|(weight, sum)| *weight = (sum / steps) as f32);
             planes.biases = bias_sums.into_iter().map(|sum| sum / steps).collect();
         }
         planes
+    }
+}
+
+impl History {
+    fn catch_up(&mut self, backlog: &[Lagged]) {
+        vectorised!(simd => for (at, change) in backlog.iter().enumerate() {
+            backlog.get(at + 4).inspect(|upcoming| upcoming.row.prefetch());
+            self.lag.matrix.add_to_one(simd, 0, change.weights, change.row);
+            self.lag.biases[0] += change.bias;
+        });
     }
 }

@@ -11,6 +11,9 @@ use crate::error::{Error, Invalid, Result, refuse};
 use crate::features::Encoder;
 use crate::kernel::{Block, Row, vectorised};
 
+/// About as much as a core can have on its way from memory.
+const PREFETCHED_NUMBERS: usize = 2048;
+
 /// One row as a learner meets it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Example<'a> {
@@ -18,6 +21,13 @@ pub struct Example<'a> {
     /// The number to predict, or the position of the row's class.
     pub truth: f64,
     pub weight: f32,
+}
+
+impl Example<'_> {
+    /// Rows with no weight are left out, so that they cannot count as mistakes.
+    pub fn counts(&self) -> bool {
+        self.weight > 0.0
+    }
 }
 
 pub struct Dataset {
@@ -29,6 +39,8 @@ pub struct Dataset {
     pub widths: (usize, usize),
     /// How many multiplications one plane needs to score every row.
     pub numbers: usize,
+    /// How many rows ahead to prefetch.
+    pub lookahead: usize,
     /// R², the largest ‖x‖² among rows that have any weight.
     pub squared_radius: f64,
     pub largest_weight: f64,
@@ -64,16 +76,19 @@ impl Dataset {
         if largest_weight == 0.0 {
             refuse!(Invalid::field("weight", "is 0 in every row, so there is nothing to learn"));
         }
+        let numbers = blocks.iter().map(|block| block.features.numbers()).sum();
         Ok(Self {
             rows: samples.rows(),
             classes: classes.len(),
             widths: encoder.widths(),
-            numbers: blocks.iter().map(|block| block.features.numbers()).sum(),
+            numbers,
+            lookahead: (PREFETCHED_NUMBERS * samples.rows() / (numbers + 1)).clamp(4, 16),
             squared_radius: blocks
                 .iter()
                 .map(|block| block.squared_radius)
                 .fold(0.0, f32::max)
                 .into(),
+
             largest_weight,
             is_weighted: weights().any(|weight| weight != 1.0),
             blocks,
@@ -100,10 +115,13 @@ impl Dataset {
         }
     }
 
-    /// Rows with no weight are left out, so that they cannot count as mistakes.
     #[inline(always)]
     pub fn examples(&self, rows: Range<usize>) -> impl Iterator<Item = Example<'_>> {
-        rows.map(|row| self.example(row)).filter(|example| example.weight > 0.0)
+        rows.map(
+            #[inline(always)]
+            |row| self.example(row),
+        )
+        .filter(Example::counts)
     }
 }
 

@@ -71,7 +71,7 @@ fn add_steps<S: Simd>(
 pub struct FullBatch<'a, R> {
     rule: R,
     data: &'a Dataset,
-    learned: Averaging,
+    learned: Averaging<'a>,
 }
 
 impl<'a, R: Rule> FullBatch<'a, R> {

@@ -15,7 +15,7 @@ pub struct MiniBatch<'a, R> {
     data: &'a Dataset,
     size: usize,
     judge: Judge,
-    learned: Averaging,
+    learned: Averaging<'a>,
     /// The batch so far. `steps` only grows, so that it is allocated once.
     rows: Vec<Row<'a>>,
     steps: Vec<Steps>,
@@ -38,7 +38,7 @@ impl<'a, R: Rule> MiniBatch<'a, R> {
     ) -> Result<()> {
         let count = self.data.planes();
         for (at, example) in examples.iter().enumerate() {
-            prefetch_after(examples, at);
+            prefetch_after(self.data, examples, at);
             self.judge.judge(simd, count, &self.rule, &self.learned.planes, example);
             if self.steps.len() == self.rows.len() {
                 self.steps.push(Steps::zeros(count));

@@ -14,20 +14,21 @@ use super::order::{for_each_window, prefetch_after};
 use super::planes::Planes;
 use super::random::Random;
 use super::step::{Judge, Rule, Tally};
+use crate::data::ranges;
 use crate::error::Result;
 use crate::kernel::{LANES, Simd, vectorised};
 
 pub struct Online<'a, R> {
     rule: R,
     data: &'a Dataset,
-    shares: Vec<Share>,
+    shares: Vec<Share<'a>>,
 }
 
 /// One thread's planes.
-struct Share {
+struct Share<'a> {
     planes: Range<usize>,
     judge: Judge,
-    learned: Averaging,
+    learned: Averaging<'a>,
 }
 
 impl<'a, R: Rule> Online<'a, R> {
@@ -59,12 +60,12 @@ fn share_out(data: &Dataset) -> Vec<Range<usize>> {
     (0..shares).map(|share| planes * share / shares..planes * (share + 1) / shares).collect()
 }
 
-impl<R: Rule> Trainer for Online<'_, R> {
+impl<'a, R: Rule> Trainer for Online<'a, R> {
     fn epoch(&mut self, order: Option<Random>, observer: &dyn Observer) -> Result<Tally> {
         let Self { rule, data, shares } = self;
         let (rule, mut earlier) = (&*rule, 0);
         for_each_window(data, order, |window| {
-            let learn = |share: &mut Share| share.learn(rule, data, window, earlier, observer);
+            let learn = |share: &mut Share<'a>| share.learn(rule, data, window, earlier, observer);
             match &mut shares[..] {
                 [share] => learn(share)?,
                 several => several.par_iter_mut().try_for_each(learn)?,
@@ -92,41 +93,51 @@ impl<R: Rule> Trainer for Online<'_, R> {
     }
 }
 
-impl Share {
+impl<'a> Share<'a> {
     fn learn(
         &mut self,
         rule: &impl Rule,
         data: &Dataset,
-        window: &[Example],
+        window: &[Example<'a>],
         earlier: usize,
         observer: &dyn Observer,
     ) -> Result<()> {
-        for rows in crate::data::ranges(window.len(), data.rows_between_reports()) {
-            // Every share meets every row, so only the first reports them.
-            observer.advance(if self.planes.start == 0 { rows.len() } else { 0 })?;
-            vectorised!(simd => match self.planes.len() {
-                1 => self.learn_rows(simd, 1, rule, window, rows, earlier),
-                count => self.learn_rows(simd, count, rule, window, rows, earlier),
-            });
-        }
-        Ok(())
+        let Self { planes, judge, learned } = self;
+        learned.catching_up(|learned| {
+            let mut pass = Pass { rule, data, window, earlier, judge, learned };
+            for rows in ranges(window.len(), data.rows_between_reports()) {
+                // Every share meets every row, so only the first reports them.
+                observer.advance(if planes.start == 0 { rows.len() } else { 0 })?;
+                vectorised!(simd => match planes.len() {
+                    1 => pass.learn(simd, 1, rows),
+                    count => pass.learn(simd, count, rows),
+                });
+            }
+            Ok(())
+        })
     }
+}
 
+/// One share's pass over one window.
+struct Pass<'a, 'p, R> {
+    rule: &'p R,
+    data: &'p Dataset,
+    window: &'p [Example<'a>],
+    /// How many rows the epoch met before this window.
+    earlier: usize,
+    judge: &'p mut Judge,
+    learned: &'p mut Averaging<'a>,
+}
+
+impl<R: Rule> Pass<'_, '_, R> {
     #[inline(always)]
-    fn learn_rows<S: Simd>(
-        &mut self,
-        simd: S,
-        count: usize,
-        rule: &impl Rule,
-        window: &[Example],
-        rows: Range<usize>,
-        earlier: usize,
-    ) {
+    fn learn<S: Simd>(&mut self, simd: S, count: usize, rows: Range<usize>) {
+        let Self { rule, data, window, earlier, judge, learned } = self;
         for at in rows {
-            prefetch_after(window, at);
+            prefetch_after(data, window, at);
             let example = &window[at];
-            if self.judge.judge(simd, count, rule, &self.learned.planes, example) {
-                self.learned.apply(simd, count, &self.judge.steps, example.row, earlier + at);
+            if judge.judge(simd, count, *rule, &learned.planes, example) {
+                learned.apply(simd, count, &judge.steps, example.row, *earlier + at);
             }
         }
     }

@@ -22,10 +22,22 @@ pub fn for_each_window<'a>(
 ) -> Result<()> {
     let mut runs = ranges(data.rows, RUN_ROWS);
     random.iter_mut().for_each(|random| random.shuffle(&mut runs));
+    let mut places = Vec::new();
     let mut fill = |window: &mut Vec<Example<'a>>, runs: &[Range<usize>]| {
-        window.clear();
-        runs.iter().for_each(|run| window.extend(data.examples(run.clone())));
-        random.iter_mut().for_each(|random| random.shuffle(window));
+        // Shuffling small numbers and then placing each row once is quicker than swapping rows.
+        places.clear();
+        places.extend(0..runs.iter().map(Range::len).sum::<usize>() as u32);
+        random.iter_mut().for_each(|random| random.shuffle(&mut places));
+        window.resize(places.len(), Example::default());
+        let mut places = places.iter();
+        for run in runs {
+            for (row, &place) in run.clone().zip(&mut places) {
+                window[place as usize] = data.example(row);
+            }
+        }
+        if data.is_weighted {
+            window.retain(Example::counts);
+        }
     };
 
     // Windows are of even size, since a last one of a few runs would have the last word.
@@ -41,9 +53,8 @@ pub fn for_each_window<'a>(
 
 /// Starts loading a row that will be needed soon after the one at `at`.
 #[inline(always)]
-pub fn prefetch_after(window: &[Example], at: usize) {
-    const LOOKAHEAD: usize = 12;
-    if let Some(upcoming) = window.get(at + LOOKAHEAD) {
+pub fn prefetch_after(data: &Dataset, window: &[Example], at: usize) {
+    if let Some(upcoming) = window.get(at + data.lookahead) {
         upcoming.row.prefetch();
     }
 }

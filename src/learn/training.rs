@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::dataset::Dataset;
+use super::dataset::{Dataset, Example};
 use super::driver::{Goal, Observer, StopReason, drive};
+use super::order::prefetch_after;
 use super::planes::Planes;
 use super::random::Random;
 use super::rules::Setup;
@@ -133,16 +134,19 @@ impl Prepared {
 
     /// Scores one row from each of up to 10,000 even stretches of the training rows.
     fn measure(&self, predictor: &Predictor, observer: &dyn Observer) -> Result<Metrics> {
-        let mut random = Random::new(0, 0);
-        let stretches = ranges(self.data.rows, self.data.rows.div_ceil(10_000));
+        let (data, mut random) = (&self.data, Random::new(0, 0));
+        let count = data.rows.min(10_000);
+        let pick =
+            |nth| data.example((nth * data.rows + random.below(data.rows - count + 1)) / count);
+        let examples: Vec<_> = (0..count).map(pick).collect();
         let mut evaluation = Evaluation::new(&predictor.classes);
-        let mut products = vec![0.0; self.data.planes()];
-        for stretches in stretches.chunks(self.data.rows_between_reports()) {
+        let mut products = vec![0.0; data.planes()];
+        for rows in ranges(count, data.rows_between_reports()) {
             observer.advance(0)?;
-            vectorised!(simd => for stretch in stretches {
-                let example = self.data.example(stretch.start + random.below(stretch.len()));
-                let answer = predictor.answer(simd, example.row, &mut products);
-                evaluation.see(example.truth, example.weight.into(), answer);
+            vectorised!(simd => for at in rows {
+                prefetch_after(data, &examples, at);
+                let Example { row, truth, weight } = examples[at];
+                evaluation.see(truth, weight.into(), predictor.answer(simd, row, &mut products));
             });
         }
         Ok(evaluation.metrics())
