@@ -1,9 +1,3 @@
-use std::process::ExitCode;
-
-/// Besides being quick, it backs large allocations with huge pages, which shuffled rows need.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-fn main() -> ExitCode {
+fn main() -> std::process::ExitCode {
     perceptd::cli::run()
 }

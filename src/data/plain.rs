@@ -8,7 +8,8 @@ compile_error!("numbers are read and written in place, as little-endian bytes");
 
 /// Copies whole numbers out of bytes of any alignment.
 pub fn from_bytes<T: Pod>(bytes: &[u8]) -> Option<Vec<T>> {
-    bytes.len().is_multiple_of(size_of::<T>()).then(|| bytemuck::pod_collect_to_vec(bytes))
+    let numbers = bytes.chunks_exact(size_of::<T>());
+    numbers.remainder().is_empty().then(|| numbers.map(bytemuck::pod_read_unaligned).collect())
 }
 
 /// For `#[serde(with = "plain")]`.
@@ -16,6 +17,9 @@ pub fn serialize<T: Pod, S: Serializer>(numbers: &[T], serializer: S) -> Result<
     serializer.serialize_bytes(bytemuck::cast_slice(numbers))
 }
 
-pub fn deserialize<'de, T: Pod, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
-    from_bytes(<&[u8]>::deserialize(deserializer)?).ok_or_else(|| Error::custom("a partial number"))
+pub fn deserialize<'de, T: Pod, List: From<Vec<T>>, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<List, D::Error> {
+    let numbers = from_bytes(<&[u8]>::deserialize(deserializer)?);
+    numbers.map(List::from).ok_or_else(|| Error::custom("a partial number"))
 }

@@ -1,33 +1,28 @@
 //! A few weight vectors of one length, laid out for the rows that they multiply.
 
-use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Simd, f32x16, prelude::*};
 
 use super::LANES;
+use super::lines::{Line, Lines};
 use super::row::{Row, add_entries, add_lanes, tail_mask};
-
-/// One cache line.
-#[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
-#[repr(C, align(64))]
-struct Line([f32; LANES]);
 
 /// `vectors` weight vectors, each of `dense` + `sparse` numbers.
 ///
 /// Dense weights come first, a vector at a time, each padded with zeros to whole lines. Sparse
 /// weights follow, an index at a time, so that a sparse row is read once for all vectors.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Matrix {
     vectors: usize,
     dense: usize,
     sparse: usize,
-    lines: Vec<Line>,
+    lines: Lines,
 }
 
 impl Matrix {
     pub fn zeros(vectors: usize, dense: usize, sparse: usize) -> Self {
         // The spare line lets the last index be read as whole groups of lanes.
         let lines = vectors * dense.div_ceil(LANES) + (vectors * sparse).div_ceil(LANES) + 1;
-        Self { vectors, dense, sparse, lines: bytemuck::zeroed_vec(lines) }
+        Self { vectors, dense, sparse, lines: Lines::zeros(lines) }
     }
 
     /// The inverse of [`unpadded`](Self::unpadded); `None` if the lengths do not fit.
@@ -149,6 +144,17 @@ impl Matrix {
             products[n] = add_lanes(simd, sums[n]);
         }
         products
+    }
+
+    /// Asks for the first vector's weights under a row's sparse part to be brought into the cache.
+    #[inline(always)]
+    pub fn prefetch(&self, row: Row) {
+        let sparse = self.flat().as_ptr().wrapping_add(self.sparse_start());
+        for entry in row.entries {
+            branches::prefetch_read_data::<_, 0>(
+                sparse.wrapping_add(entry.index as usize * self.vectors),
+            );
+        }
     }
 
     /// Adds `scale` × the row to one vector.

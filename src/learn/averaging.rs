@@ -12,7 +12,11 @@ const CACHED_WEIGHTS: usize = 1 << 17;
 
 pub struct Averaging<'a> {
     pub planes: Planes,
-    history: Option<History>,
+    /// How many steps have been taken, with a change or without.
+    pub steps: u64,
+    /// Σ(steps before it × each change), if the mean may be wanted.
+    lag: Option<Planes>,
+    lag_steps: Steps,
     /// For one large plane, changes that are yet to reach the lag.
     backlog: Option<Vec<Lagged<'a>>>,
 }
@@ -23,96 +27,68 @@ struct Lagged<'a> {
     bias: f64,
 }
 
-struct History {
-    /// Σ(steps before it × each change), in this epoch. Emptying it into the f64 sums after each
-    /// epoch keeps f32 precise enough.
-    lag: Planes,
-    lag_steps: Steps,
-    weight_sums: Vec<f64>,
-    bias_sums: Vec<f64>,
-    steps: f64,
-}
-
 impl<'a> Averaging<'a> {
     pub fn new(planes: Planes, keep_history: bool) -> Self {
-        let history = keep_history.then(|| History {
-            lag: planes.zeros_like(),
-            lag_steps: Steps::zeros(planes.count()),
-            weight_sums: vec![0.0; planes.matrix.flat().len()],
-            bias_sums: vec![0.0; planes.count()],
-            steps: 0.0,
-        });
         let is_large = planes.count() == 1 && planes.matrix.widths().1 > CACHED_WEIGHTS;
-        Self { planes, history, backlog: (keep_history && is_large).then(Vec::new) }
+        Self {
+            steps: 0,
+            lag: keep_history.then(|| planes.zeros_like()),
+            lag_steps: Steps::zeros(planes.count()),
+            backlog: (keep_history && is_large).then(Vec::new),
+            planes,
+        }
     }
 
-    /// `earlier` is how many steps this epoch has had before this one.
+    /// Makes a change as part of the present step.
     #[inline(always)]
-    pub fn apply<S: Simd>(
-        &mut self,
-        simd: S,
-        count: usize,
-        steps: &Steps,
-        row: Row<'a>,
-        earlier: usize,
-    ) {
+    pub fn apply<S: Simd>(&mut self, simd: S, count: usize, steps: &Steps, row: Row<'a>) {
         steps.apply(simd, count, row, &mut self.planes);
+        let earlier = self.steps as f64;
         if let Some(backlog) = &mut self.backlog {
-            let (weights, bias) =
-                (steps.weights[0] * earlier as f32, steps.biases[0] * earlier as f64);
+            let (weights, bias) = (steps.weights[0] * earlier as f32, steps.biases[0] * earlier);
             backlog.push(Lagged { row, weights, bias });
-        } else if let Some(History { lag, lag_steps, .. }) = &mut self.history {
-            let weights = lag_steps.weights[..count].iter_mut().zip(&steps.weights[..count]);
+        } else if let Some(lag) = &mut self.lag {
+            let weights = self.lag_steps.weights[..count].iter_mut().zip(&steps.weights[..count]);
             weights.for_each(|(lag, step)| *lag = step * earlier as f32);
-            let biases = lag_steps.biases[..count].iter_mut().zip(&steps.biases[..count]);
-            biases.for_each(|(lag, step)| *lag = step * earlier as f64);
-            lag_steps.apply(simd, count, row, lag);
+            let biases = self.lag_steps.biases[..count].iter_mut().zip(&steps.biases[..count]);
+            biases.for_each(|(lag, step)| *lag = step * earlier);
+            self.lag_steps.apply(simd, count, row, lag);
         }
+    }
+
+    /// The same, for a change to every weight.
+    pub fn add(&mut self, change: &Planes) {
+        self.planes.add_scaled(1.0, change);
+        self.lag.iter_mut().for_each(|lag| lag.add_scaled(self.steps as f64, change));
     }
 
     /// Goes on learning while another thread works off the backlog.
     pub fn catching_up<T: Send>(&mut self, learn: impl FnOnce(&mut Self) -> T + Send) -> T {
-        let Some(backlog) = self.backlog.as_mut().map(std::mem::take) else { return learn(self) };
-        let mut history = self.history.take();
-        let catch_up = || history.iter_mut().for_each(|history| history.catch_up(&backlog));
-        let outcome = rayon::join(|| learn(self), catch_up).0;
-        self.history = history;
+        let Some(backlog) = &mut self.backlog else { return learn(self) };
+        let backlog = std::mem::replace(backlog, Vec::with_capacity(backlog.capacity()));
+        let mut lag = self.lag.take();
+        let outcome =
+            rayon::join(|| learn(self), || lag.iter_mut().for_each(|lag| catch_up(lag, &backlog)))
+                .0;
+        self.lag = lag;
         outcome
     }
 
-    pub fn end_epoch(&mut self, steps: usize) {
-        self.catching_up(|_| ());
-        let Some(history) = &mut self.history else { return };
-        let steps = steps as f64;
-        history.steps += steps;
-        let weights = self.planes.matrix.flat().iter().zip(history.lag.matrix.flat_mut());
-        for (sum, (&weight, lag)) in history.weight_sums.iter_mut().zip(weights) {
-            *sum += steps * f64::from(weight) - f64::from(std::mem::take(lag));
-        }
-        let biases = self.planes.biases.iter().zip(&mut history.lag.biases);
-        for (sum, (bias, lag)) in history.bias_sums.iter_mut().zip(biases) {
-            *sum += steps * bias - std::mem::take(lag);
-        }
-    }
-
     /// The last planes, or their mean.
-    pub fn finish(self, average: bool) -> Planes {
-        let Self { mut planes, history, .. } = self;
-        if let Some(History { weight_sums, bias_sums, steps, .. }) = history.filter(|_| average) {
-            let weights = planes.matrix.flat_mut().iter_mut().zip(weight_sums);
-            weights.for_each(|(weight, sum)| *weight = (sum / steps) as f32);
-            planes.biases = bias_sums.into_iter().map(|sum| sum / steps).collect();
+    pub fn finish(mut self, average: bool) -> Planes {
+        if let Some(lag) = self.lag.as_mut().filter(|_| average) {
+            catch_up(lag, &self.backlog.unwrap_or_default());
+            self.planes.add_scaled(-1.0 / self.steps as f64, lag);
         }
-        planes
+        self.planes
     }
 }
 
-impl History {
-    fn catch_up(&mut self, backlog: &[Lagged]) {
-        vectorised!(simd => for (at, change) in backlog.iter().enumerate() {
-            backlog.get(at + 4).inspect(|upcoming| upcoming.row.prefetch());
-            self.lag.matrix.add_to_one(simd, 0, change.weights, change.row);
-            self.lag.biases[0] += change.bias;
-        });
-    }
+fn catch_up(lag: &mut Planes, backlog: &[Lagged]) {
+    vectorised!(simd => for (at, change) in backlog.iter().enumerate() {
+        backlog.get(at + 8).inspect(|upcoming| upcoming.row.prefetch());
+        backlog.get(at + 2).inspect(|upcoming| lag.matrix.prefetch(upcoming.row));
+        lag.matrix.add_to_one(simd, 0, change.weights, change.row);
+        lag.biases[0] += change.bias;
+    });
 }

@@ -83,8 +83,8 @@ impl<'a, R: Rule> FullBatch<'a, R> {
 impl<R: Rule> Trainer for FullBatch<'_, R> {
     fn epoch(&mut self, _order: Option<Random>, observer: &dyn Observer) -> Result<Tally> {
         let (sum, tally) = sum_steps(&self.rule, self.data, &self.learned.planes, observer)?;
-        self.learned.planes.add_scaled(1.0, &sum);
-        self.learned.end_epoch(1);
+        self.learned.add(&sum);
+        self.learned.steps += 1;
         Ok(tally)
     }
 

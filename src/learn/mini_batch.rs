@@ -19,14 +19,13 @@ pub struct MiniBatch<'a, R> {
     /// The batch so far. `steps` only grows, so that it is allocated once.
     rows: Vec<Row<'a>>,
     steps: Vec<Steps>,
-    batches: usize,
 }
 
 impl<'a, R: Rule> MiniBatch<'a, R> {
     pub fn new(rule: R, data: &'a Dataset, start: Planes, keep_history: bool, size: usize) -> Self {
         let (judge, learned) =
             (Judge::new(data, 0..data.planes()), Averaging::new(start, keep_history));
-        Self { rule, data, size, judge, learned, rows: Vec::new(), steps: Vec::new(), batches: 0 }
+        Self { rule, data, size, judge, learned, rows: Vec::new(), steps: Vec::new() }
     }
 
     #[inline(always)]
@@ -61,10 +60,10 @@ impl<'a, R: Rule> MiniBatch<'a, R> {
                 observer.advance(0)?;
             }
             vectorised!(simd => for (&row, steps) in rows.iter().zip(steps) {
-                self.learned.apply(simd, count, steps, row, self.batches);
+                self.learned.apply(simd, count, steps, row);
             });
         }
-        self.batches += usize::from(!self.rows.is_empty());
+        self.learned.steps += u64::from(!self.rows.is_empty());
         self.rows.clear();
         Ok(())
     }
@@ -81,7 +80,7 @@ impl<R: Rule + Send> Trainer for MiniBatch<'_, R> {
             Ok(())
         })?;
         self.take_steps(observer)?;
-        self.learned.end_epoch(std::mem::take(&mut self.batches));
+        self.learned.catching_up(|_| ());
         let mut tally = Tally::default();
         self.judge.settle(&mut tally);
         Ok(tally)

@@ -63,21 +63,16 @@ fn share_out(data: &Dataset) -> Vec<Range<usize>> {
 impl<'a, R: Rule> Trainer for Online<'a, R> {
     fn epoch(&mut self, order: Option<Random>, observer: &dyn Observer) -> Result<Tally> {
         let Self { rule, data, shares } = self;
-        let (rule, mut earlier) = (&*rule, 0);
+        let rule = &*rule;
         for_each_window(data, order, |window| {
-            let learn = |share: &mut Share<'a>| share.learn(rule, data, window, earlier, observer);
+            let learn = |share: &mut Share<'a>| share.learn(rule, data, window, observer);
             match &mut shares[..] {
-                [share] => learn(share)?,
-                several => several.par_iter_mut().try_for_each(learn)?,
+                [share] => learn(share),
+                several => several.par_iter_mut().try_for_each(learn),
             }
-            earlier += window.len();
-            Ok(())
         })?;
         let mut tally = Tally::default();
-        for share in shares {
-            share.learned.end_epoch(earlier);
-            share.judge.settle(&mut tally);
-        }
+        shares.iter_mut().for_each(|share| share.judge.settle(&mut tally));
         Ok(tally)
     }
 
@@ -99,18 +94,17 @@ impl<'a> Share<'a> {
         rule: &impl Rule,
         data: &Dataset,
         window: &[Example<'a>],
-        earlier: usize,
         observer: &dyn Observer,
     ) -> Result<()> {
         let Self { planes, judge, learned } = self;
         learned.catching_up(|learned| {
-            let mut pass = Pass { rule, data, window, earlier, judge, learned };
             for rows in ranges(window.len(), data.rows_between_reports()) {
                 // Every share meets every row, so only the first reports them.
                 observer.advance(if planes.start == 0 { rows.len() } else { 0 })?;
+                let (upcoming, rows) = (&window[rows.start..], rows.len());
                 vectorised!(simd => match planes.len() {
-                    1 => pass.learn(simd, 1, rows),
-                    count => pass.learn(simd, count, rows),
+                    1 => learn(simd, 1, rule, data, (upcoming, rows), judge, learned),
+                    count => learn(simd, count, rule, data, (upcoming, rows), judge, learned),
                 });
             }
             Ok(())
@@ -118,27 +112,22 @@ impl<'a> Share<'a> {
     }
 }
 
-/// One share's pass over one window.
-struct Pass<'a, 'p, R> {
-    rule: &'p R,
-    data: &'p Dataset,
-    window: &'p [Example<'a>],
-    /// How many rows the epoch met before this window.
-    earlier: usize,
-    judge: &'p mut Judge,
-    learned: &'p mut Averaging<'a>,
-}
-
-impl<R: Rule> Pass<'_, '_, R> {
-    #[inline(always)]
-    fn learn<S: Simd>(&mut self, simd: S, count: usize, rows: Range<usize>) {
-        let Self { rule, data, window, earlier, judge, learned } = self;
-        for at in rows {
-            prefetch_after(data, window, at);
-            let example = &window[at];
-            if judge.judge(simd, count, *rule, &learned.planes, example) {
-                learned.apply(simd, count, &judge.steps, example.row, *earlier + at);
-            }
+/// Learns from the first `rows` of the upcoming examples.
+#[inline(always)]
+fn learn<'a, S: Simd>(
+    simd: S,
+    count: usize,
+    rule: &impl Rule,
+    data: &Dataset,
+    (upcoming, rows): (&[Example<'a>], usize),
+    judge: &mut Judge,
+    learned: &mut Averaging<'a>,
+) {
+    for (at, example) in upcoming[..rows].iter().enumerate() {
+        prefetch_after(data, upcoming, at);
+        if judge.judge(simd, count, rule, &learned.planes, example) {
+            learned.apply(simd, count, &judge.steps, example.row);
         }
+        learned.steps += 1;
     }
 }

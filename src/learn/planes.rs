@@ -1,5 +1,6 @@
 //! The weights and bias of each plane.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize, Serializer};
@@ -9,7 +10,7 @@ use crate::data::plain;
 use crate::kernel::Matrix;
 
 /// Biases are f64, so that a target far from zero keeps its precision.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "StoredPlanes")]
 pub struct Planes {
     pub matrix: Matrix,
@@ -96,13 +97,13 @@ impl Planes {
 
 /// Free of the kernels' padding, so that their layout can change and stored data need not.
 #[derive(Serialize, Deserialize)]
-struct StoredPlanes {
+struct StoredPlanes<'a> {
     /// A plane at a time.
     #[serde(with = "plain")]
     dense: Vec<f32>,
     /// A feature at a time.
     #[serde(with = "plain")]
-    sparse: Vec<f32>,
+    sparse: Cow<'a, [f32]>,
     #[serde(with = "plain")]
     biases: Vec<f64>,
 }
@@ -115,7 +116,7 @@ impl Serialize for Planes {
     }
 }
 
-impl TryFrom<StoredPlanes> for Planes {
+impl TryFrom<StoredPlanes<'_>> for Planes {
     type Error = &'static str;
 
     fn try_from(StoredPlanes { dense, sparse, biases }: StoredPlanes) -> Result<Self, Self::Error> {

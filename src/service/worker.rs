@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
 use super::Service;
 use super::active_job::ActiveJob;
 use super::queue::Next;
@@ -20,17 +22,23 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 impl Service {
     pub(super) fn start_workers(self: &Arc<Self>) -> Result<()> {
         for _ in 0..self.config.jobs.get() {
-            let service = self.clone();
-            std::thread::Builder::new().name("worker".into()).spawn(move || service.work())?;
+            // In a shared pool, one job's long tasks would keep another from seeing that it is cancelled.
+            let pool = ThreadPoolBuilder::new()
+                .num_threads(self.config.threads.map_or(0, NonZeroUsize::get))
+                .thread_name(|_| "trainer".into())
+                .build();
+            let (service, pool) =
+                (self.clone(), pool.map_err(|error| Error::Internal(error.to_string()))?);
+            std::thread::Builder::new().name("worker".into()).spawn(move || service.work(&pool))?;
         }
         Ok(())
     }
 
-    fn work(&self) {
+    fn work(&self, pool: &ThreadPool) {
         loop {
             match self.queue.next(Duration::from_secs(30)) {
                 Next::Job(job) => {
-                    if let Err(error) = self.run(&job) {
+                    if let Err(error) = self.run(&job, pool) {
                         tracing::warn!(job = %job.record().id, %error, "a job could not be finished");
                     }
                 }
@@ -40,10 +48,10 @@ impl Service {
         }
     }
 
-    fn run(&self, job: &ActiveJob) -> Result<()> {
+    fn run(&self, job: &ActiveJob, pool: &ThreadPool) -> Result<()> {
         let outcome = self.mark_running(job).and_then(|()| {
             let panicked = |_| Error::Internal("a job panicked".into());
-            catch_unwind(AssertUnwindSafe(|| self.train_in_own_pool(job))).map_err(panicked)?
+            catch_unwind(AssertUnwindSafe(|| pool.install(|| self.train(job)))).map_err(panicked)?
         });
         if matches!(outcome, Err(Error::Cancelled | Error::ShuttingDown)) {
             return Ok(());
@@ -77,15 +85,6 @@ impl Service {
         edit.commit(&self.store)?;
         job.publish(running);
         Ok(())
-    }
-
-    /// In a shared pool, one job's long tasks would keep another from noticing that it is cancelled.
-    fn train_in_own_pool(&self, job: &ActiveJob) -> Result<Trained> {
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(self.config.threads.map_or(0, NonZeroUsize::get))
-            .thread_name(|_| "trainer".into())
-            .build();
-        pool.map_err(|error| Error::Internal(error.to_string()))?.install(|| self.train(job))
     }
 
     fn train(&self, job: &ActiveJob) -> Result<Trained> {
