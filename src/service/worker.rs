@@ -38,7 +38,10 @@ impl Service {
         loop {
             match self.queue.next(Duration::from_secs(30)) {
                 Next::Job(job) => {
-                    if let Err(error) = self.run(&job, pool) {
+                    // A job whose model has been deleted was finished with it.
+                    if let Err(error @ (Error::Internal(_) | Error::Damaged(_))) =
+                        self.run(&job, pool)
+                    {
                         tracing::warn!(job = %job.record().id, %error, "a job could not be finished");
                     }
                 }

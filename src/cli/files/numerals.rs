@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::FileOptions;
+use super::dialect::usual_width;
 use crate::error::quote;
 
 const MISSING: [&str; 10] = ["?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "\\N"];
@@ -33,8 +34,15 @@ impl Numerals {
         }
         // Only columns of numbers have a say, and only if commas occur in them at all.
         let mut cells = Vec::new();
-        for column in 0..rows.first().map_or(0, Vec::len) {
-            let all = || rows.iter().filter_map(|row| row.get(column)).map(String::as_str);
+        for column in 0..usual_width(rows).0 {
+            // Titles and the header have no digits, as a rule.
+            let is_heading = |cell: &&str| !cell.contains(|c: char| c.is_ascii_digit());
+            let all = || {
+                rows.iter()
+                    .filter_map(|row| row.get(column))
+                    .map(String::as_str)
+                    .skip_while(is_heading)
+            };
             let could_be_number =
                 |cell: &str| point.parse(cell).or_else(|| comma.parse(cell)).is_some();
             if all().any(|cell| cell.contains([',', '.']))

@@ -24,7 +24,7 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
     if records.is_empty() {
         bail!("it has no rows");
     }
-    let numerals = Numerals::of_table(&records[records.len() / 20..], dialect.delimiter, options)?;
+    let numerals = Numerals::of_table(&records, dialect.delimiter, options)?;
     let top = Top::of(records, &numerals, options, expected);
     let columns = Columns::of(&top, &numerals, options, expected)?;
     input.progress.suspend(|| describe(dialect, &top, &numerals, &columns, expected));

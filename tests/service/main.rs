@@ -1,0 +1,16 @@
+//! Tests of the real binary, through gRPC and through its commands.
+
+mod algorithms;
+mod commands;
+mod durability;
+mod figures;
+mod files;
+mod harness;
+mod jobs;
+mod layers;
+mod models;
+mod prediction;
+mod properties;
+mod real_data;
+mod uploads;
+mod weights;
