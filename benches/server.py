@@ -19,7 +19,11 @@ from scipy import sparse
 
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = os.environ.get("PERCEPTD_BINARY", str(ROOT / "target/release/perceptd"))
-SERVICES = {"model": "ModelService", "training": "TrainingService", "prediction": "PredictionService"}
+SERVICES = {
+    "model": "ModelService",
+    "training": "TrainingService",
+    "prediction": "PredictionService",
+}
 CHUNK_BYTES = 2 << 20
 
 Json = dict[str, Any]
@@ -86,9 +90,13 @@ class Server:
         method = METHODS[rpc]
         request = message_factory.GetMessageClass(method.input_type)
         reply = message_factory.GetMessageClass(method.output_type)
-        arity = ["stream" if s else "unary" for s in (method.client_streaming, method.server_streaming)]
+        arity = [
+            "stream" if s else "unary" for s in (method.client_streaming, method.server_streaming)
+        ]
         path = f"/{method.containing_service.full_name}/{rpc}"
-        stub = getattr(self.channel, "_".join(arity))(path, request.SerializeToString, reply.FromString)
+        stub = getattr(self.channel, "_".join(arity))(
+            path, request.SerializeToString, reply.FromString
+        )
         return stub(request(**fields) if stream is None else (request(**m) for m in stream))
 
     def create(self, model: str, x: Matrix, y: NDArray[Any], regression: bool = False) -> None:

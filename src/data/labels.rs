@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
+use unicode_normalization::UnicodeNormalization;
 
-use crate::error::{Invalid, Result, list_quoted, quote};
+use crate::error::{Invalid, Result, list, list_quoted, quote};
 
 /// How many rows have each label.
 pub type LabelCounts = BTreeMap<String, u64>;
@@ -54,4 +55,18 @@ pub(super) fn check_spellings<'a>(labels: impl Iterator<Item = &'a String>) -> R
         }
     }
     Ok(())
+}
+
+/// Warns of classes that differ only in case, width, accents' encoding, spaces or a full stop.
+pub fn note_lookalikes(classes: &[String]) -> Option<String> {
+    let plain = |class: &str| {
+        class.nfkc().collect::<String>().to_lowercase().trim().trim_end_matches('.').to_owned()
+    };
+    let mut seen = HashMap::new();
+    let pairs = classes.iter().filter_map(|class| {
+        Some(format!("{} and {}", quote(seen.insert(plain(class), class)?), quote(class)))
+    });
+    let pairs = list(pairs);
+    (!pairs.is_empty())
+        .then(|| format!("these labels look alike but are separate classes: {pairs}"))
 }

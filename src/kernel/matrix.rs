@@ -182,7 +182,7 @@ impl Matrix {
                 self.add_dense(simd, first + lane, scale, row);
                 padded[lane] = scale;
             }
-            if padded == [0.0; LANES] {
+            if row.entries.is_empty() || padded == [0.0; LANES] {
                 continue;
             }
             let scales = f32x16::load_array(simd, padded);

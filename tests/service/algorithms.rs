@@ -8,8 +8,8 @@ use crate::harness::*;
 #[test]
 fn every_algorithm_learns_two_classes_and_many_from_rows_sorted_by_class() {
     let server = Server::start();
-    for classes in [2, 3, 20] {
-        let rows = clusters(3, 600, 30, classes, 0.5);
+    for classes in [2, 3, 40] {
+        let rows = clusters(3, 600, 60, classes, 0.5);
         let model = server.model_with(rows.clone());
         for algorithm in algorithms() {
             server.train(&model, standard(&algorithm, json!({})));
@@ -261,5 +261,20 @@ fn a_spec_that_cannot_work_is_refused_before_it_is_queued() {
         server.try_start(&server.model_with(&and()[..3]), json!({})),
         Code::FailedPrecondition,
         &["\"0\" (3 rows)"],
+    );
+}
+
+#[test]
+fn labels_that_look_alike_stay_apart_and_are_pointed_out() {
+    let server = Server::start();
+    let model = server.model_with(truth_table(["Spam", "ham", "spam.", "ham"]));
+
+    server.train(&model, json!({}));
+
+    let version = server.model(&model)["serving"].take();
+    assert_eq!(version["labels"], json!(["Spam", "ham", "spam."]));
+    assert_mentions(
+        &version["trainingMetrics"]["notes"].to_string(),
+        &["look alike", "Spam", "spam."],
     );
 }

@@ -51,6 +51,7 @@ fn a_table_saved_another_ordinary_way_gives_the_same_model() {
         CLEAN.replace("1200.5", "\"$1,200.50\""),
         CLEAN.replace('\n', "\r\n"),
         CLEAN.replace('\n', "\r"),
+        CLEAN.replace("31,", "３１,"),
         CLEAN.replace('\n', "\n\n"),
         CLEAN.replace('\n', ",\n"),
         CLEAN.replace("\n,", "\nNA,").replace(",,", ",?,"),
@@ -90,6 +91,11 @@ fn json_lines_give_the_same_model_as_a_table() {
     let lines = map_lines(CLEAN.split_once('\n').unwrap().1, object);
 
     assert_eq!(learned(&shell, &lines, ""), learned(&shell, CLEAN, ""));
+    let untidy = format!(
+        "// exported\n{}",
+        lines.replace("1200.5", "\"1200.5\"").replacen("Oslo", "Oslo ", 1)
+    );
+    assert_eq!(learned(&shell, untidy, ""), learned(&shell, CLEAN, ""));
     shell.run("train m clean.csv");
     shell.write("rows.jsonl", &lines);
     assert_eq!(shell.run("predict m rows.jsonl"), shell.run("predict m clean.csv"));
@@ -198,7 +204,7 @@ fn a_bad_file_gets_its_line_column_and_remedy_and_stores_nothing() {
         ("\n".into(), &["it is empty"]),
         ("1 1:2\n0 2:3\n1 3:x\n".into(), &["line 3", "\"3:x\" is not index:value"]),
         (
-            "{\"x\":1,\"label\":\"a\"}\n{\"x\":\"b\",\"label\":\"b\"}\n".into(),
+            "{\"x\":[1],\"label\":\"a\"}\n{\"x\":\"b\",\"label\":\"b\"}\n".into(),
             &["line 2, column \"x\": is a string"],
         ),
     ];

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
@@ -69,10 +69,11 @@ impl Input {
             !head.starts_with(b"PK\x03\x04"),
             "it is a zip archive or a workbook; save it as CSV"
         );
-        let head = match String::from_utf8(head) {
-            Ok(head) if !head.contains('\0') => head,
-            _ => bail!(NOT_UTF8),
-        };
+        let head = String::from_utf8(head).map_err(|_| anyhow!(NOT_UTF8))?;
+        ensure!(
+            !head.contains('\0'),
+            "it holds NUL bytes; remove them or, if it is UTF-16, pass --encoding utf-16le"
+        );
         Ok(Self { text: Box::new(Cursor::new(head.clone()).chain(text)), head, is_whole, progress })
     }
 }
@@ -151,5 +152,6 @@ impl Lines {
 }
 
 pub fn has_row(line: &str) -> bool {
-    line.trim_start().chars().next().is_some_and(|first| first != '#')
+    let line = line.trim_start();
+    !(line.is_empty() || line.starts_with('#') || line.starts_with("//"))
 }

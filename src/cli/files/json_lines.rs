@@ -17,10 +17,14 @@ use crate::data::{BatchBuilder, Cell, FileLayout, Kind, Schema, Task};
 use crate::error::quote;
 use crate::proto::Field;
 
+const NOT_AN_OBJECT: &str =
+    "is not valid JSON for one object; put one on each line, with null for NaN";
+
 type Object = Map<String, Value>;
 
 pub fn is_likely(head: &str) -> bool {
-    head.trim_start().trim_start_matches(['[', '\n', ' ']).starts_with('{')
+    let opens_object = |line: &str| line.trim_start().trim_start_matches('[').starts_with('{');
+    head.lines().filter(|line| has_row(line)).take(2).any(opens_object)
 }
 
 pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<Format> {
@@ -30,8 +34,11 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
         .filter(|line| has_row(line))
         .map_while(|line| parse(line).ok())
         .collect();
-    let Some(first) = sample.first() else {
-        bail!("its first line is not one whole JSON object; put one object on each line")
+    // The first line with the usual number of members stands for them all.
+    let mut sizes: Vec<_> = sample.iter().map(Object::len).collect();
+    sizes.sort_unstable();
+    let Some(first) = sample.iter().find(|object| object.len() == sizes[sizes.len() / 2]) else {
+        bail!("its first line {NOT_AN_OBJECT}")
     };
     let numerals = Numerals::plain(options);
     let mut truth = None;
@@ -58,6 +65,16 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
 
     let training = expected.training().cloned().unwrap_or_default();
     let mut kinds = expected.schema.clone();
+    for name in first.keys().filter(|_| expected.training().is_some()) {
+        let cells: Vec<_> = sample
+            .iter()
+            .map(|object| text(object.get(name)))
+            .filter(|cell| !cell.is_empty())
+            .collect();
+        if !cells.is_empty() && numerals.are_numbers(cells.iter().map(|cell| &**cell)) {
+            kinds.entry(name.clone()).or_insert(Kind::Number);
+        }
+    }
     kinds.extend(
         training.text.iter().chain(&training.category).map(|name| (name.clone(), Kind::String)),
     );
@@ -93,15 +110,14 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
 }
 
 fn parse(line: &str) -> Result<Object> {
-    serde_json::from_str(line).map_err(|error| {
-        anyhow!("is not a JSON object (see character {}); put one on each line", error.column())
-    })
+    serde_json::from_str(line)
+        .map_err(|error| anyhow!("at character {}, it {NOT_AN_OBJECT}", error.column()))
 }
 
 fn text(value: Option<&Value>) -> Cow<'_, str> {
     match value {
         None | Some(Value::Null) => "".into(),
-        Some(Value::String(string)) => string.into(),
+        Some(Value::String(string)) => string.trim().into(),
         Some(other) => other.to_string().into(),
     }
 }
@@ -152,15 +168,16 @@ impl RowSource for JsonLines {
             match (self.kinds.get(&name), &value) {
                 (None, _) if self.is_closed => {}
                 _ if self.ignored.contains(&name) => {}
-                (_, Value::String(string)) if self.numerals.is_missing(string) => {}
+                (_, Value::String(string)) if self.numerals.is_missing(string.trim()) => {}
                 (Some(Kind::String), Value::Number(_) | Value::Bool(_)) => {
                     batch.set(&name, Cell::String(&value.to_string()))?
                 }
                 (Some(Kind::Number), Value::String(string))
-                    if let Some(number) = self.numerals.read(string) =>
+                    if let Some(number) = self.numerals.read(string.trim()) =>
                 {
                     batch.set(&name, Cell::Number(number))?;
                 }
+                (_, Value::String(string)) => batch.set(&name, Cell::String(string.trim()))?,
                 _ => protobuf(value).add_to(batch, &name)?,
             }
         }

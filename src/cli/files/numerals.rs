@@ -1,6 +1,7 @@
 //! Numbers and missing values, as people and spreadsheets write them.
 
 use anyhow::{Result, bail};
+use unicode_normalization::UnicodeNormalization;
 
 use super::FileOptions;
 use super::dialect::usual_width;
@@ -125,7 +126,10 @@ impl Numerals {
     /// Takes "−1 234,5", "$12", "(3.50)" and "15%".
     #[cold]
     fn parse_formatted(&self, cell: &str) -> Option<f64> {
-        let is_ornament = |c: char| c.is_whitespace() || "$€£¥￥₹₩".contains(c);
+        (cell.len() <= 64).then_some(())?;
+        // Among other things, this turns full-width digits and no-break spaces into plain ones.
+        let cell = &cell.nfkc().collect::<String>()[..];
+        let is_ornament = |c: char| c.is_whitespace() || "$€£¥₹₩".contains(c);
         let bracketed = cell.strip_prefix('(').and_then(|cell| cell.strip_suffix(')'));
         let cell = bracketed.unwrap_or(cell).trim_matches(is_ornament);
         let signed = cell.strip_prefix(['-', '−']);
@@ -134,7 +138,7 @@ impl Numerals {
         let cell = percentage.unwrap_or(cell).trim_matches(is_ornament);
 
         let (whole, fraction) = cell.split_once(self.decimal).unwrap_or((cell, ""));
-        let is_separator = |c: char| Some(c) == self.grouping || " '’\u{a0}\u{202f}".contains(c);
+        let is_separator = |c: char| Some(c) == self.grouping || " '’".contains(c);
         let groups: Vec<_> = whole.split(is_separator).collect();
         if let [first, middle @ .., last] = &groups[..] {
             // Indian groups have two digits, but for the last.

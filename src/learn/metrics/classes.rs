@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use super::ranking::{Ranked, areas};
 use super::{ClassMetrics, Metrics, ratio};
-use crate::data::limits;
+use crate::data::{limits, note_lookalikes};
 use crate::error::{Invalid, Result, list_quoted};
 use crate::learn::Answer;
 
@@ -85,7 +85,8 @@ impl ClassTally {
         let total: f64 = self.labels.iter().map(|tally| tally.actual).sum();
         let commonest = self.labels.iter().map(|tally| tally.actual).fold(0.0, f64::max);
 
-        let mut notes = Vec::new();
+        let classes: Vec<_> = known.iter().map(|class| class.label.clone()).collect();
+        let mut notes = Vec::from_iter(note_lookalikes(&classes));
         if !unknown.is_empty() {
             notes.push(format!("{}; their rows count as wrong", self.describe_unknown()));
         }
