@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+
 from server import Matrix
 
 TEST_ROWS = 50_000
@@ -44,7 +45,7 @@ def zipf() -> Split:
     rows, per_row, width = 500_000 + TEST_ROWS, 64, 1 << 20
     cumulative = np.cumsum(1 / np.arange(1, width + 1))
 
-    def draw(count: int) -> NDArray[np.int32]:
+    def draw(count: int) -> Matrix:
         return np.searchsorted(cumulative, random.random(count) * cumulative[-1]).astype(np.int32)
 
     ranks = np.sort(draw(rows * per_row).reshape(rows, per_row))

@@ -12,18 +12,16 @@ from collections.abc import Callable
 from functools import partial
 from statistics import median
 
-import numpy as np
+from sklearn.linear_model import Perceptron
+
 from datasets import DATASETS, Split
 from server import Server, serve
-from sklearn.linear_model import Perceptron
 
 EPOCHS = 5
 ROUNDS = 5
 
 
-def seconds(work: Callable[[], object], warm: bool) -> float:
-    if warm:
-        np.ones(1 << 30, np.uint8)
+def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
@@ -35,17 +33,17 @@ def train(server: Server) -> None:
         raise RuntimeError("the job stopped early, so the times cannot be compared")
 
 
-def compare(name: str, data: Split, warm: bool) -> str:
+def compare(name: str, data: Split) -> str:
     peer = Perceptron(max_iter=EPOCHS, tol=None, n_jobs=2, random_state=0)
     theirs, firsts, repeats = [], [], []
     with tempfile.TemporaryDirectory() as data_dir:
         with serve(data_dir) as server:
             server.create("bench", data.x, data.y)
         for _ in range(ROUNDS):
-            theirs.append(seconds(partial(peer.fit, data.x, data.y), warm))
+            theirs.append(seconds(partial(peer.fit, data.x, data.y)))
             with serve(data_dir) as server:
-                firsts.append(seconds(partial(train, server), warm))
-                repeats.append(seconds(partial(train, server), warm))
+                firsts.append(seconds(partial(train, server)))
+                repeats.append(seconds(partial(train, server)))
                 accuracy = server.accuracy("bench", data.test_x, data.test_y)
     base, first, repeat = median(theirs), median(firsts), median(repeats)
     return (
@@ -58,17 +56,11 @@ def compare(name: str, data: Split, warm: bool) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", help=", ".join(DATASETS))
-    parser.add_argument(
-        "--warm",
-        action="store_true",
-        help="touch and free 1 GiB before each timing, for a virtual machine that hands its free "
-        "memory back to the host and is slow to get it again",
-    )
     arguments = parser.parse_args()
     print("| Data | scikit-learn | First job | Repeat | Their accuracy | Ours |")
     print("|---|---|---|---|---|---|")
     for name in arguments.sets or DATASETS:
-        print(compare(name, DATASETS[name](), arguments.warm), flush=True)
+        print(compare(name, DATASETS[name]()), flush=True)
 
 
 if __name__ == "__main__":
