@@ -40,7 +40,7 @@ def dense() -> Split:
 
 
 def zipf() -> Split:
-    """500,000 rows of 64 distinct indices among 2^20, the nth commonest drawn in proportion to 1/n."""
+    """500,000 rows of 64 distinct indices among 2^20, the nth commonest weighted by 1/n."""
     random = np.random.default_rng(0)
     rows, per_row, width = 500_000 + TEST_ROWS, 64, 1 << 20
     cumulative = np.cumsum(1 / np.arange(1, width + 1))
@@ -60,7 +60,7 @@ def zipf() -> Split:
 
 
 def fashion_mnist() -> Split:
-    """Zalando's 60,000 pictures of 784 pixels in 10 classes, from Debian's dataset-fashion-mnist."""
+    """Zalando's 60,000 pictures of 784 pixels in 10 classes, as Debian packages them."""
     folder = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 
     def read(name: str, header_bytes: int) -> NDArray[np.uint8]:
