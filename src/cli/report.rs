@@ -21,7 +21,7 @@ pub fn table<Row: IntoIterator<Item = impl AsRef<str>>>(
     table.trim_fmt()
 }
 
-fn printable(text: &str) -> Cow<'_, str> {
+pub fn printable(text: &str) -> Cow<'_, str> {
     if text.contains(char::is_control) {
         text.escape_debug().to_string().into()
     } else {
@@ -81,6 +81,7 @@ pub fn metrics(metrics: &pb::Metrics) -> String {
         ("majority baseline", metrics.majority_baseline.map(percent)),
         ("AUC", metrics.auc.map(figure)),
         ("average precision", metrics.average_precision.map(figure)),
+        ("log loss", metrics.log_loss.map(figure)),
         ("RMSE", metrics.rmse.map(figure)),
         ("MAE", metrics.mae.map(figure)),
         ("R²", metrics.r2.map(figure)),
@@ -110,13 +111,18 @@ pub fn version(version: &pb::Version) -> Vec<[String; 2]> {
     let mut features = version.feature_count.to_string();
     if let Some(spec) = &version.spec {
         rows.push(("algorithm", word(spec.algorithm())));
-        features += &format!(" ({})", word(spec.features()));
+        let mut kinds = vec![word(spec.features())];
+        kinds.extend(spec.ngrams().then(|| "n-grams".into()));
+        kinds.extend((spec.bins() > 0).then(|| format!("up to {} bins", spec.bins())));
+        kinds.extend((!spec.pairs.is_empty()).then(|| count(spec.pairs.len(), "pair")));
+        features += &format!(" ({})", kinds.join(", "));
     }
     rows.push(("features", features));
     if !version.labels.is_empty() {
         rows.push(("labels", list_quoted(&version.labels)));
     }
     rows.extend(version.training_metrics.iter().map(|metrics| ("training", headline(metrics))));
+    rows.extend(version.validation_metrics.iter().map(|metrics| ("held out", headline(metrics))));
     rows.into_iter().map(|(name, value)| [name.into(), value]).collect()
 }
 

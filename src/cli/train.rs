@@ -21,10 +21,10 @@ pub struct Train {
     /// By default, decided by the label column's values.
     #[arg(long, value_parser = ["classification", "regression"])]
     task: Option<String>,
-    /// perceptron, novikoff, relaxation or adaline.
+    /// auto (the default), perceptron, novikoff, relaxation, adaline, passive-aggressive, logistic, svm, ridge or sgd.
     #[arg(long, value_name = "NAME")]
     algorithm: Option<String>,
-    /// raw or standard.
+    /// raw, standard or auto. By default standard for a named algorithm, and else auto.
     #[arg(long, value_name = "LEVEL")]
     features: Option<String>,
     /// The most passes over the rows.
@@ -33,6 +33,12 @@ pub struct Train {
     /// The step size.
     #[arg(long, value_name = "X", allow_negative_numbers = true)]
     learning_rate: Option<f64>,
+    /// What auto chooses by: log-loss, accuracy, balanced-accuracy, f1, auc, average-precision, rmse or mae.
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
+    /// Make every class count as much as any other.
+    #[arg(long)]
+    balance_classes: bool,
     /// The rest of the training spec, as grpcurl takes it, such as '{"seed": 7}'.
     #[arg(long, value_name = "JSON")]
     spec: Option<String>,
@@ -77,6 +83,8 @@ impl Train {
             choice::<pb::Algorithm>("algorithm", &self.algorithm)?.unwrap_or(spec.algorithm);
         spec.features =
             choice::<pb::Features>("features", &self.features)?.unwrap_or(spec.features);
+        spec.metric = choice::<pb::Metric>("metric", &self.metric)?.unwrap_or(spec.metric);
+        spec.balance_classes |= self.balance_classes;
         spec.max_epochs = self.epochs.or(spec.max_epochs);
         spec.learning_rate = self.learning_rate.or(spec.learning_rate);
         spec.ignored_columns.extend_from_slice(&self.columns.ignore);
@@ -200,7 +208,9 @@ impl Train {
         let mut rows = vec![["model".into(), job.model.clone()]];
         rows.extend(version.iter().flat_map(report::version));
         rows.push(["outcome".into(), job.message.clone()]);
-        let measured = version.iter().flat_map(|version| &version.training_metrics);
+        let measured = version.iter().flat_map(|version| {
+            version.validation_metrics.as_ref().or(version.training_metrics.as_ref())
+        });
         measured.flat_map(|metrics| &metrics.notes).for_each(note);
         print(report::table(rows))
     }
@@ -242,6 +252,17 @@ async fn follow(client: &Client, id: &str) -> Result<pb::Job> {
             bar.tick();
         }
         Event::Note(text) => bar.suspend(|| note(text)),
+        Event::Trial(trial) => {
+            let (verdict, metric) =
+                (if trial.kept() { "kept" } else { "dropped" }, report::word(trial.metric()));
+            bar.suspend(|| {
+                note(format_args!(
+                    "{verdict:7} {metric} {} with {}",
+                    report::figure(trial.value()),
+                    report::printable(&trial.description)
+                ))
+            });
+        }
         Event::Job(_) => {}
     };
     let job = tokio::select! {

@@ -45,5 +45,17 @@ pub const WEIGHTS: Limit = Limit {
     remedy: "ignore columns that hold identifiers",
 };
 
+pub const JOB_NUMBERS: Limit = Limit {
+    what: "numbers (rows × dense width) in a job",
+    most: u32::MAX as usize,
+    remedy: "train on fewer uploads, or send mostly empty vectors as sparse ones",
+};
+
+pub const DETAILS: Limit = Limit {
+    what: "top classes and contributions in a reply",
+    most: 1 << 20,
+    remedy: "ask for fewer, or send fewer rows at once",
+};
+
 /// For names of models and columns, and for labels.
 pub const NAME_BYTES: usize = 200;

@@ -3,6 +3,7 @@
 
 mod batch;
 mod builder;
+mod hash;
 mod labels;
 pub mod limits;
 mod numbers;
@@ -10,6 +11,7 @@ pub mod plain;
 mod schema;
 mod sparse;
 mod strings;
+mod subset;
 mod summary;
 
 use std::ops::Range;
@@ -21,8 +23,9 @@ pub(crate) use numbers::with_numbers;
 pub use numbers::{Float, Numbers};
 pub use schema::{FileLayout, Kind, Role, Schema, Task, check_name, natural_order};
 pub(crate) use sparse::with_sparse;
-pub use sparse::{Indices, SparseRows};
+pub use sparse::{Indices, SparseRows, widen};
 pub use strings::Strings;
+pub use subset::{Loaded, Subset};
 pub use summary::{Declaration, MissingCounts, Summary};
 
 use crate::error::Result;

@@ -46,6 +46,12 @@ macro_rules! with_sparse {
 }
 pub(crate) use with_sparse;
 
+/// An index of either width.
+#[inline(always)]
+pub fn widen(index: impl Into<u64>) -> u64 {
+    index.into()
+}
+
 /// Compressed sparse rows. Each row's indices ascend.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SparseRows {

@@ -20,7 +20,7 @@ impl Categories {
     }
 
     pub fn fit(counts: &TermCounts) -> Self {
-        Self { values: counts.sorted().into_iter().map(|(value, _)| value).collect() }
+        Self { values: counts.commonest(usize::MAX).into_iter().map(|(value, _)| value).collect() }
     }
 
     /// A missing or unknown value has no feature.

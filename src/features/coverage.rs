@@ -15,8 +15,15 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    /// Loose rows may leave a column out, but a table that lacks one is a mistake.
-    pub fn see(&mut self, schema: &Schema, batch: &Batch, is_table: bool) -> Result<(), Invalid> {
+    /// Loose rows may leave a column out, but a table that lacks one is a mistake. `named` are
+    /// columns that rows had with no value.
+    pub fn see(
+        &mut self,
+        schema: &Schema,
+        batch: &Batch,
+        is_table: bool,
+        named: &BTreeSet<String>,
+    ) -> Result<(), Invalid> {
         self.found.resize(schema.len(), false);
         for ((name, kind), found) in schema.iter().zip(&mut self.found) {
             let missing = match batch.column(name) {
@@ -25,7 +32,10 @@ impl Coverage {
                     values.count_missing()
                 }
                 None if is_table => return Err(absent(name)),
-                None => batch.rows() * kind.values_per_row(),
+                None => {
+                    *found |= named.contains(name);
+                    batch.rows() * kind.values_per_row()
+                }
             };
             if missing > 0 {
                 *self.missing.entry(name.clone()).or_default() += missing as u64;

@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::categories::Categories;
+use super::grid::Grid;
 use super::indices::SparseIndices;
+use super::ngrams::Grain;
 use super::numbers::NumberColumn;
 use super::words::{Scratch, Words};
 use super::{Feature, Part};
-use crate::data::{Batch, Kind, Role, Schema, Values, natural_order};
+use crate::data::{Batch, Kind, Role, Schema, TEXT, Values, natural_order};
 use crate::error::Invalid;
 use crate::kernel::Block;
 
@@ -18,6 +20,8 @@ pub struct Encoder {
     schema: Schema,
     dense: Vec<Placed<NumberColumn>>,
     sparse: Vec<Placed<SparseColumn>>,
+    /// Their features are sparse too, and come last.
+    grids: Vec<Placed<Grid>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,10 +54,23 @@ impl Terms {
         }
     }
 
-    fn part(&self, id: usize) -> Part {
+    fn part(&self, column: &str, id: usize) -> Part {
         match self {
             Self::Categories(categories) => Part::Category(categories.values.term(id).into()),
-            Self::Words(words) => Part::Word(words.words.term(id).into()),
+            Self::Words(words) => match (words.words.term(id), words.splitter.grain) {
+                (run, Grain::Characters) if column == TEXT => {
+                    Part::Derived(format!("characters: {run:?}"))
+                }
+                (run, Grain::Characters) => {
+                    Part::Derived(format!("characters in {column}: {run:?}"))
+                }
+                (phrase, Grain::Phrases) if phrase.contains(' ') => Part::Derived(
+                    Feature { column: column.into(), part: Part::Word(phrase.into()) }
+                        .to_string()
+                        .replacen("word", "words", 1),
+                ),
+                (word, _) => Part::Word(word.into()),
+            },
             Self::Indices(sparse) => Part::Index(sparse.indices.index(id)),
         }
     }
@@ -69,9 +86,16 @@ impl Terms {
 }
 
 impl Encoder {
-    pub(super) fn new(mut dense: Vec<NumberColumn>, mut sparse: Vec<SparseColumn>) -> Self {
-        fn place<T>(columns: Vec<T>, width: impl Fn(&T) -> usize) -> Vec<Placed<T>> {
-            let mut next = 0;
+    pub(super) fn new(
+        mut dense: Vec<NumberColumn>,
+        mut sparse: Vec<SparseColumn>,
+        grids: Vec<Grid>,
+    ) -> Self {
+        fn place<T>(
+            columns: Vec<T>,
+            mut next: usize,
+            width: impl Fn(&T) -> usize,
+        ) -> Vec<Placed<T>> {
             let place = |column| {
                 let first = next;
                 next += width(&column);
@@ -87,8 +111,9 @@ impl Encoder {
             Terms::Indices(_) => (column.name.clone(), Kind::Sparse),
             Terms::Categories(_) | Terms::Words(_) => (column.name.clone(), Kind::String),
         }));
-        let dense = place(dense, |column| column.kind.width());
-        Self { schema, dense, sparse: place(sparse, |column| column.terms.len()) }
+        let grids = place(grids, sparse.iter().map(|column| column.terms.len()).sum(), Grid::len);
+        let dense = place(dense, 0, |column| column.kind.width());
+        Self { schema, dense, sparse: place(sparse, 0, |column| column.terms.len()), grids }
     }
 
     pub fn schema(&self) -> &Schema {
@@ -107,7 +132,14 @@ impl Encoder {
     /// How many dense and how many sparse features there are.
     pub fn widths(&self) -> (usize, usize) {
         let dense = self.dense.last().map_or(0, |last| last.first + last.column.kind.width());
-        (dense, self.sparse.last().map_or(0, |last| last.first + last.column.terms.len()))
+        let columns = self.sparse.last().map_or(0, |last| last.first + last.column.terms.len());
+        (dense, self.grids.last().map_or(columns, |last| last.first + last.column.len()))
+    }
+
+    /// How much more work than a copy encoding is, for each four bytes of a batch.
+    pub fn effort(&self) -> usize {
+        let has_ngrams = self.sparse.iter().any(|placed| matches!(&placed.column.terms, Terms::Words(words) if words.splitter.grain == Grain::Characters));
+        64 * usize::from(has_ngrams) + 8 * self.grids.len().min(2)
     }
 
     pub fn feature_count(&self) -> usize {
@@ -138,7 +170,9 @@ impl Encoder {
             present.extend(values.map(|values| (*first as u32, &column.terms, values)));
         }
         let mut scratch = Scratch::default();
-        for row in (0..batch.rows()).take_while(|_| !self.sparse.is_empty()) {
+        let grids: Vec<_> =
+            self.grids.iter().map(|grid| (grid, grid.column.columns(batch))).collect();
+        for row in (0..batch.rows()).take_while(|_| self.sparse.len() + grids.len() > 0) {
             block.push_sparse(|entries| {
                 for &(first, terms, values) in &present {
                     match (terms, values) {
@@ -153,6 +187,9 @@ impl Encoder {
                         }
                         _ => {}
                     }
+                }
+                for (Placed { first, column: grid }, columns) in &grids {
+                    grid.encode(columns, row, *first as u32, entries);
                 }
             });
         }
@@ -169,8 +206,15 @@ impl Encoder {
 
     pub fn feature(&self, number: usize) -> Feature {
         if let Some(number) = number.checked_sub(self.widths().0) {
+            if self.grids.first().is_some_and(|grid| grid.first <= number) {
+                let (grid, id) = holding(&self.grids, number);
+                return Feature {
+                    column: grid.column().into(),
+                    part: Part::Derived(grid.describe(id)),
+                };
+            }
             let (SparseColumn { name, terms }, id) = holding(&self.sparse, number);
-            return Feature { column: name.clone(), part: terms.part(id) };
+            return Feature { column: name.clone(), part: terms.part(name, id) };
         }
         let (NumberColumn { name, kind, .. }, at) = holding(&self.dense, number);
         let part = if *kind == Kind::Number { Part::Whole } else { Part::Position(at) };
@@ -179,8 +223,11 @@ impl Encoder {
 
     /// The offset and factor by which a feature is (what was sent − offset) × factor.
     pub fn scaling(&self, number: usize) -> (f64, f64) {
-        let scaling = match number.checked_sub(self.widths().0).map(|n| holding(&self.sparse, n)) {
-            Some((SparseColumn { terms: Terms::Indices(sparse), .. }, id)) => {
+        let sparse = number
+            .checked_sub(self.widths().0)
+            .map(|n| (!self.sparse.is_empty()).then(|| holding(&self.sparse, n)));
+        let scaling = match sparse {
+            Some(Some((SparseColumn { terms: Terms::Indices(sparse), .. }, id))) => {
                 sparse.divisors.get(id).map(|&divisor| (0.0, f64::from(divisor).recip()))
             }
             Some(_) => None,

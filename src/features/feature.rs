@@ -6,6 +6,7 @@ use std::fmt::{self, Display};
 use super::categories::Categories;
 use super::encoder::{SparseColumn, Terms};
 use super::indices::{IndexSet, SparseIndices};
+use super::ngrams::{Grain, Splitter};
 use super::numbers::NumberColumn;
 use super::words::Words;
 use super::{Encoder, Tokenizer};
@@ -27,6 +28,8 @@ pub enum Part {
     Index(u64),
     Category(String),
     Word(String),
+    /// A bin, a pair or a run of characters, by its whole name.
+    Derived(String),
 }
 
 impl Display for Feature {
@@ -37,6 +40,7 @@ impl Display for Feature {
             Part::Position(position) => write!(f, "{column}[{position}]"),
             Part::Index(index) => write!(f, "{column}[{index}]"),
             Part::Category(value) => write!(f, "{column} = {value}"),
+            Part::Derived(name) => write!(f, "{name}"),
             Part::Word(word) if column == TEXT => write!(f, "word: {word}"),
             Part::Word(word) => write!(f, "word in {column}: {word}"),
         }
@@ -115,11 +119,15 @@ impl Encoder {
                 }
                 Part::Word(_) => {
                     let words = strings.collect();
-                    add_sparse(Terms::Words(Words { tokenizer, words, rarities: Vec::new() }));
+                    let splitter = Splitter { tokenizer, grain: Grain::Words };
+                    add_sparse(Terms::Words(Words { splitter, words, rarities: Vec::new() }));
+                }
+                Part::Derived(_) => {
+                    refuse!(Invalid::column(name, "bins, pairs and n-grams cannot be set by hand"))
                 }
             }
         }
-        let encoder = Self::new(dense, sparse);
+        let encoder = Self::new(dense, sparse, Vec::new());
         limits::WIDTH.check(encoder.widths().0)?;
         Ok(encoder)
     }

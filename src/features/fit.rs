@@ -4,11 +4,13 @@ use rayon::prelude::*;
 
 use super::categories::Categories;
 use super::encoder::{SparseColumn, Terms};
+use super::grid::Grid;
 use super::indices::{IndexSurvey, SparseIndices};
+use super::ngrams::{Grain, Splitter};
 use super::numbers::{Moments, NumberColumn};
 use super::vocabulary::TermCounts;
 use super::words::Words;
-use super::{Encoder, FeatureSpec, Level, Tokenizer, roles};
+use super::{Encoder, FeatureSpec, Level};
 use crate::data::{BLOCK_ROWS, Kind, Role, Samples, Schema, Values, ranges};
 use crate::error::Result;
 
@@ -16,12 +18,15 @@ use crate::error::Result;
 /// always taken in one order.
 const STRIPES: usize = 8;
 
+/// How many weights the phrases may take, and how many the runs of characters. The rarest go.
+const NGRAM_WEIGHTS: usize = 1 << 23;
+
 /// What is being gathered about one column.
 enum Survey {
     Nothing,
     Moments(Moments),
     Categories(TermCounts),
-    Words(Tokenizer, TermCounts),
+    Words(Vec<(Splitter, TermCounts)>),
     Indices(IndexSurvey),
 }
 
@@ -37,8 +42,10 @@ impl Survey {
             (Self::Categories(counts), Values::Strings(values)) => {
                 Categories::count(counts, values)
             }
-            (Self::Words(tokenizer, counts), Values::Strings(texts)) => {
-                Words::count(*tokenizer, counts, texts);
+            (Self::Words(grains), Values::Strings(texts)) => {
+                grains
+                    .iter_mut()
+                    .for_each(|(splitter, counts)| Words::count(*splitter, counts, texts));
             }
             (Self::Indices(indices), Values::Sparse(sparse)) => indices.see(sparse),
             _ => {}
@@ -48,8 +55,10 @@ impl Survey {
     fn merge(&mut self, other: Self) {
         match (self, other) {
             (Self::Moments(ours), Self::Moments(theirs)) => ours.merge(theirs),
-            (Self::Categories(ours), Self::Categories(theirs))
-            | (Self::Words(_, ours), Self::Words(_, theirs)) => ours.merge(theirs),
+            (Self::Categories(ours), Self::Categories(theirs)) => ours.merge(theirs),
+            (Self::Words(ours), Self::Words(theirs)) => {
+                ours.iter_mut().zip(theirs).for_each(|((_, ours), (_, theirs))| ours.merge(theirs));
+            }
             (Self::Indices(ours), Self::Indices(theirs)) => ours.merge(theirs),
             _ => {}
         }
@@ -57,22 +66,35 @@ impl Survey {
 }
 
 impl Encoder {
-    pub fn fit(samples: &dyn Samples, schema: &Schema, spec: &FeatureSpec) -> Result<Self> {
+    /// The more `planes` there are to be, the fewer n-grams are kept.
+    pub fn fit(
+        samples: &dyn Samples,
+        schema: &Schema,
+        spec: &FeatureSpec,
+        planes: usize,
+    ) -> Result<Self> {
+        let spec = &spec.with_roles(samples, schema)?;
         let level = spec.level.unwrap_or(Level::Standard);
         let columns: Vec<_> =
             schema.iter().filter(|(name, _)| !spec.ignored.contains(*name)).collect();
-        let undecided: Vec<_> = columns
-            .iter()
-            .filter(|&&(name, &kind)| kind == Kind::String && !spec.roles.contains_key(name))
-            .map(|(name, _)| name.as_str())
-            .collect();
-        let mut roles = roles::infer(samples, &undecided)?;
-        roles.extend(spec.roles.clone());
+        let grains: &[_] = if spec.ngrams == Some(true) {
+            &[Grain::Phrases, Grain::Characters]
+        } else {
+            &[Grain::Words]
+        };
+        let texts = spec.roles.values().filter(|&&role| role == Role::Text).count();
+        let most_ngrams = (NGRAM_WEIGHTS / planes.max(8) / texts.max(1)).max(1024);
 
-        let begin = |&(name, &kind): &(&String, &Kind)| match (kind, roles.get(name)) {
+        let begin = |&(name, &kind): &(&String, &Kind)| match (kind, spec.roles.get(name)) {
             (Kind::Sparse, _) => Survey::Indices(IndexSurvey::new(samples.rows(), level)),
             (Kind::String, Some(Role::Text)) => {
-                Survey::Words(spec.tokenizer.unwrap_or_default(), TermCounts::default())
+                let begin = |&grain| {
+                    (
+                        Splitter { tokenizer: spec.tokenizer.unwrap_or_default(), grain },
+                        TermCounts::default(),
+                    )
+                };
+                Survey::Words(grains.iter().map(begin).collect())
             }
             (Kind::String, _) => Survey::Categories(TermCounts::default()),
             _ if level == Level::Raw => Survey::Nothing,
@@ -110,14 +132,17 @@ impl Encoder {
                 Survey::Categories(counts) => {
                     add_sparse(Terms::Categories(Categories::fit(&counts)))
                 }
-                Survey::Words(tokenizer, counts) => {
-                    add_sparse(Terms::Words(Words::fit(tokenizer, &counts, level)));
+                Survey::Words(grains) => {
+                    let fit = |(splitter, counts)| {
+                        Terms::Words(Words::fit(splitter, &counts, level, most_ngrams))
+                    };
+                    grains.into_iter().map(fit).for_each(add_sparse);
                 }
                 Survey::Indices(indices) => {
                     add_sparse(Terms::Indices(SparseIndices::fit(indices)));
                 }
             }
         }
-        Ok(Self::new(dense, sparse))
+        Ok(Self::new(dense, sparse, Grid::fit_all(samples, schema, spec)?))
     }
 }

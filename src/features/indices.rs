@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::Level;
-use crate::data::{Float, SparseRows, plain, with_sparse};
+use crate::data::{Float, SparseRows, plain, widen, with_sparse};
 use crate::kernel::Entry;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,11 +55,6 @@ impl SparseIndices {
             entries[start..].iter_mut().for_each(|entry| entry.index += first);
         }
     }
-}
-
-#[inline(always)]
-fn widen(index: impl Into<u64>) -> u64 {
-    index.into()
 }
 
 const UNKNOWN: u32 = u32::MAX;

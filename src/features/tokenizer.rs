@@ -54,7 +54,7 @@ impl Tokenizer {
         }
     }
 
-    fn fold(self, text: &str, folded: &mut String) {
+    pub(super) fn fold(self, text: &str, folded: &mut String) {
         if text.is_ascii() {
             text.clone_into(folded);
             folded.make_ascii_lowercase();
@@ -93,7 +93,7 @@ impl Tokenizer {
     }
 }
 
-fn is_unspaced(character: char) -> bool {
+pub fn is_unspaced(character: char) -> bool {
     matches!(character,
         '\u{0e00}'..='\u{0eff}' // Thai and Lao
         | '\u{1000}'..='\u{109f}' // Myanmar

@@ -118,10 +118,19 @@ impl TermCounts {
         }
     }
 
-    /// Each term and how many rows had it, in text order.
-    pub fn sorted(&self) -> Vec<(&str, u64)> {
+    pub fn len(&self) -> usize {
+        self.tallies.len()
+    }
+
+    /// Up to `most` of the commonest terms and how many rows had each, in text order.
+    pub fn commonest(&self, most: usize) -> Vec<(&str, u64)> {
         let rows = self.tallies.iter().map(|tally| tally.rows);
         let mut counts: Vec<_> = self.vocabulary.terms().zip(rows).collect();
+        if counts.len() > most {
+            counts
+                .select_nth_unstable_by_key(most, |&(term, rows)| (std::cmp::Reverse(rows), term));
+            counts.truncate(most);
+        }
         counts.sort_unstable();
         counts
     }

@@ -1,15 +1,16 @@
-//! One feature for each word of a text column: its count, or its TF-IDF.
+//! One feature for each word or n-gram of a text column: its count, or its TF-IDF.
 
 use serde::{Deserialize, Serialize};
 
+use super::Level;
+use super::ngrams::{Grain, Splitter};
 use super::vocabulary::{TermCounts, Vocabulary};
-use super::{Level, Tokenizer};
 use crate::data::{Strings, plain};
 use crate::kernel::Entry;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Words {
-    pub tokenizer: Tokenizer,
+    pub splitter: Splitter,
     pub words: Vocabulary,
     /// Each word's inverse document frequency; empty for plain counts.
     #[serde(with = "plain")]
@@ -19,35 +20,36 @@ pub struct Words {
 /// Buffers that encoding reuses from row to row.
 #[derive(Default)]
 pub struct Scratch {
-    text: String,
+    text: [String; 2],
     ids: Vec<u32>,
 }
 
 impl Words {
-    pub fn count(tokenizer: Tokenizer, counts: &mut TermCounts, texts: &Strings) {
-        let mut scratch = String::new();
+    pub fn count(splitter: Splitter, counts: &mut TermCounts, texts: &Strings) {
+        let mut scratch = Default::default();
         for text in texts.iter().filter(|text| !text.is_empty()) {
             counts.begin_row();
-            tokenizer.split(text, &mut scratch, |word| counts.see(word));
+            splitter.split(text, &mut scratch, |word| counts.see(word));
         }
     }
 
-    pub fn fit(tokenizer: Tokenizer, counts: &TermCounts, level: Level) -> Self {
-        let sorted = counts.sorted();
+    pub fn fit(splitter: Splitter, counts: &TermCounts, level: Level, most_ngrams: usize) -> Self {
+        let sorted =
+            counts.commonest(if splitter.grain == Grain::Words { usize::MAX } else { most_ngrams });
         let rarity =
             |rows: u64| 1.0 + libm::log((1 + counts.rows) as f64 / (1 + rows) as f64) as f32;
         let rarities = match level {
             Level::Raw => Vec::new(),
-            Level::Standard => sorted.iter().map(|&(_, rows)| rarity(rows)).collect(),
+            Level::Standard | Level::Auto => sorted.iter().map(|&(_, rows)| rarity(rows)).collect(),
         };
-        Self { tokenizer, words: sorted.into_iter().map(|(word, _)| word).collect(), rarities }
+        Self { splitter, words: sorted.into_iter().map(|(word, _)| word).collect(), rarities }
     }
 
     /// TF-IDF is (1 + ln count) × rarity, scaled so that the text's features have length 1.
     pub fn encode(&self, text: &str, first: u32, scratch: &mut Scratch, entries: &mut Vec<Entry>) {
         let ids = &mut scratch.ids;
         ids.clear();
-        self.tokenizer.split(text, &mut scratch.text, |word| ids.extend(self.words.id(word)));
+        self.splitter.split(text, &mut scratch.text, |word| ids.extend(self.words.id(word)));
         ids.sort_unstable();
         let start = entries.len();
         entries.extend(ids.chunk_by(|a, b| a == b).map(|run| {

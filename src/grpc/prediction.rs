@@ -22,9 +22,10 @@ impl Sink for OpenEvaluation {
 #[tonic::async_trait]
 impl PredictionService for Handlers {
     async fn predict(&self, request: Request<pb::PredictRequest>) -> Reply<pb::PredictResponse> {
-        let pb::PredictRequest { model, rows, columns, version } = request.into_inner();
+        let asked = request.get_ref().into();
+        let pb::PredictRequest { model, rows, columns, version, .. } = request.into_inner();
         let rows = Sent::new(rows, columns)?.without_truth()?;
-        Ok(Response::new(self.0.predict(&model, version, rows).await?.into()))
+        Ok(Response::new(self.0.predict(&model, version, rows, asked).await?.into()))
     }
 
     async fn evaluate(
@@ -34,7 +35,8 @@ impl PredictionService for Handlers {
         let mut stream = request.into_inner();
         let first = inbound::first_message(&self.0, &mut stream).await?;
         let model = first.model.clone();
-        let evaluation = self.0.begin_evaluation(&model, first.version).await?;
+        let evaluation =
+            self.0.begin_evaluation(&model, first.version, first.decision.map(Into::into)).await?;
         let unpack = |message: pb::EvaluateRequest| {
             inbound::check_model(&model, &message.model)?;
             Sent::new(message.rows, message.columns)

@@ -4,7 +4,7 @@ use fearless_simd::{Simd, f32x16, prelude::*};
 
 use super::LANES;
 use super::lines::{Line, Lines};
-use super::row::{Row, add_entries, add_lanes, tail_mask};
+use super::row::{Entry, Row, add_entries, add_lanes, tail_mask};
 
 /// `vectors` weight vectors, each of `dense` + `sparse` numbers.
 ///
@@ -194,6 +194,69 @@ impl Matrix {
         }
     }
 
+    /// As `add_to_each`, but each number's change g first adds g² to its place in `squares`, and is
+    /// then multiplied by `rate` / √squares.
+    #[inline(always)]
+    pub fn add_adaptively<S: Simd>(
+        &mut self,
+        simd: S,
+        squares: &mut Self,
+        rate: f32,
+        scales: &[f32],
+        row: Row,
+    ) {
+        let length = row.dense.len();
+        for (vector, &scale) in scales.iter().enumerate().filter(|(_, scale)| **scale != 0.0) {
+            let lines =
+                self.lines[vector * length..].iter_mut().zip(&mut squares.lines[vector * length..]);
+            for (at, ((weights, squares), x)) in lines.zip(row.dense).enumerate() {
+                let mask = tail_mask(simd, if at + 1 == length { self.dense } else { 0 });
+                adapt(
+                    simd,
+                    &mut weights.0,
+                    &mut squares.0,
+                    rate,
+                    f32x16::load_array_ref(simd, x) * (mask * scale),
+                );
+            }
+        }
+        let (start, stride) = (self.sparse_start(), self.vectors);
+        let (weights, squares) = (&mut self.flat_mut()[start..], &mut squares.flat_mut()[start..]);
+        if let &[scale] = scales {
+            for &Entry { index, value } in row.entries {
+                let (change, square) = (scale * value, &mut squares[index as usize]);
+                *square += change * change;
+                weights[index as usize] += change * rate / (*square + f32::MIN_POSITIVE).sqrt();
+            }
+            return;
+        }
+        for (group, scales) in scales
+            .chunks(LANES)
+            .enumerate()
+            .filter(|(_, scales)| scales.iter().any(|&scale| scale != 0.0))
+        {
+            let mut padded = [0.0; LANES];
+            padded[..scales.len()].copy_from_slice(scales);
+            for entry in row.entries {
+                let at = entry.index as usize * stride + group * LANES;
+                let change = f32x16::load_array(simd, padded) * entry.value;
+                adapt(simd, &mut weights[at..][..LANES], &mut squares[at..][..LANES], rate, change);
+            }
+        }
+    }
+
+    /// The dot product of two matrices of one shape, taken as vectors.
+    #[inline(always)]
+    pub fn dot(&self, other: &Self) -> f64 {
+        let mut sums = [0.0; LANES];
+        for (ours, theirs) in self.lines.iter().zip(other.lines.iter()) {
+            for ((sum, &ours), &theirs) in sums.iter_mut().zip(&ours.0).zip(&theirs.0) {
+                *sum += f64::from(ours) * f64::from(theirs);
+            }
+        }
+        sums.iter().sum()
+    }
+
     #[inline(always)]
     fn add_dense<S: Simd>(&mut self, simd: S, vector: usize, scale: f32, row: Row) {
         let Some((last, whole)) = row.dense.split_last() else { return };
@@ -210,4 +273,12 @@ impl Matrix {
 fn add_line<S: Simd>(simd: S, line: &mut Line, scale: f32x16<S>, x: &[f32; LANES]) {
     let sum = f32x16::load_array_ref(simd, &line.0) + scale * f32x16::load_array_ref(simd, x);
     sum.store_array(&mut line.0);
+}
+
+#[inline(always)]
+fn adapt<S: Simd>(simd: S, weights: &mut [f32], squares: &mut [f32], rate: f32, change: f32x16<S>) {
+    let sums = f32x16::from_slice(simd, squares) + change * change;
+    sums.store_slice(squares);
+    (f32x16::from_slice(simd, weights) + change * rate / (sums + f32::MIN_POSITIVE).sqrt())
+        .store_slice(weights);
 }

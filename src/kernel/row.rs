@@ -20,6 +20,14 @@ pub struct Row<'a> {
 }
 
 impl Row<'_> {
+    /// Each position and its value, given the width of the dense part.
+    pub fn values(self, width: usize) -> impl Iterator<Item = (usize, f32)> {
+        let dense = self.dense.as_flattened()[..width].iter().copied().enumerate();
+        dense.chain(
+            self.entries.iter().map(move |entry| (width + entry.index as usize, entry.value)),
+        )
+    }
+
     /// Asks for the row to be brought into the cache.
     #[inline(always)]
     pub fn prefetch(self) {

@@ -75,12 +75,13 @@ impl<'a> Averaging<'a> {
     }
 
     /// The last planes, or their mean.
-    pub fn finish(mut self, average: bool) -> Planes {
+    pub fn result(&mut self, average: bool) -> Planes {
+        let mut planes = self.planes.clone();
         if let Some(lag) = self.lag.as_mut().filter(|_| average) {
-            catch_up(lag, &self.backlog.unwrap_or_default());
-            self.planes.add_scaled(-1.0 / self.steps as f64, lag);
+            self.backlog.iter_mut().for_each(|backlog| catch_up(lag, &std::mem::take(backlog)));
+            planes.add_scaled(-1.0 / self.steps as f64, lag);
         }
-        self.planes
+        planes
     }
 }
 

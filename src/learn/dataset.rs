@@ -5,8 +5,9 @@ use std::ops::Range;
 use hashbrown::HashMap;
 use rayon::prelude::*;
 
+use super::Loss;
 use super::planes::Planes;
-use crate::data::{BLOCK_ROWS, Batch, Samples, Truth, ranges};
+use crate::data::{BLOCK_ROWS, Batch, Samples, Truth, limits, ranges};
 use crate::error::{Error, Invalid, Result, refuse};
 use crate::features::Encoder;
 use crate::kernel::{Block, Row, vectorised};
@@ -21,6 +22,9 @@ pub struct Example<'a> {
     /// The number to predict, or the position of the row's class.
     pub truth: f64,
     pub weight: f32,
+    pub squared_norm: f32,
+    /// Which of the dataset's rows it is.
+    pub position: u32,
 }
 
 impl Example<'_> {
@@ -30,6 +34,7 @@ impl Example<'_> {
     }
 }
 
+#[derive(Default)]
 pub struct Dataset {
     /// `BLOCK_ROWS` rows each, but for the last.
     blocks: Vec<LabelledBlock>,
@@ -45,17 +50,33 @@ pub struct Dataset {
     pub squared_radius: f64,
     pub largest_weight: f64,
     pub is_weighted: bool,
+    /// The rows that have any weight.
+    pub counted_rows: usize,
+    pub mean_weight: f64,
+    pub mean_squared_norm: f64,
+    /// The weighted mean of each plane's targets.
+    mean_targets: Vec<f64>,
+    /// The spread of the numbers to predict; 1 for classes, or if there is none.
+    pub target_deviation: f64,
+    /// What each class's rows' weights have been multiplied by; empty if by nothing.
+    pub class_weights: Vec<f64>,
 }
 
 struct LabelledBlock {
     features: Block,
     truths: Vec<f64>,
     weights: Vec<f32>,
-    squared_radius: f32,
+    squared_norms: Vec<f32>,
 }
 
 impl Dataset {
-    pub fn encode(samples: &dyn Samples, encoder: &Encoder, classes: &[String]) -> Result<Self> {
+    pub fn encode(
+        samples: &dyn Samples,
+        encoder: &Encoder,
+        classes: &[String],
+        class_weights: &[f64],
+    ) -> Result<Self> {
+        limits::JOB_NUMBERS.check(samples.rows() * (encoder.widths().0 + 1))?;
         let positions: HashMap<&str, usize> = classes.iter().map(String::as_str).zip(0..).collect();
         let encode = |rows: Range<usize>| {
             let mut block = LabelledBlock::new(encoder, rows.len());
@@ -69,30 +90,87 @@ impl Dataset {
         // Collected in two steps so that the error is always the earliest row's.
         let blocks: Vec<_> =
             ranges(samples.rows(), BLOCK_ROWS).into_par_iter().map(encode).collect();
-        let blocks = blocks.into_iter().collect::<Result<Vec<_>>>()?;
-
-        let weights = || blocks.iter().flat_map(|block| &block.weights).copied();
-        let largest_weight = weights().fold(0.0, f32::max).into();
-        if largest_weight == 0.0 {
-            refuse!(Invalid::field("weight", "is 0 in every row, so there is nothing to learn"));
+        let mut blocks = blocks.into_iter().collect::<Result<Vec<_>>>()?;
+        for block in blocks.iter_mut().filter(|_| !class_weights.is_empty()) {
+            let rows = block.weights.iter_mut().zip(&block.truths);
+            rows.for_each(|(weight, &class)| *weight *= class_weights[class as usize] as f32);
         }
-        let numbers = blocks.iter().map(|block| block.features.numbers()).sum();
-        Ok(Self {
-            rows: samples.rows(),
+
+        let (rows, numbers) =
+            (samples.rows(), blocks.iter().map(|block| block.features.numbers()).sum());
+        let mut data = Self {
+            rows,
             classes: classes.len(),
             widths: encoder.widths(),
             numbers,
-            lookahead: (PREFETCHED_NUMBERS * samples.rows() / (numbers + 1)).clamp(4, 16),
-            squared_radius: blocks
-                .iter()
-                .map(|block| block.squared_radius)
-                .fold(0.0, f32::max)
-                .into(),
-
-            largest_weight,
-            is_weighted: weights().any(|weight| weight != 1.0),
+            lookahead: (PREFETCHED_NUMBERS * rows / (numbers + 1)).clamp(4, 16),
+            class_weights: class_weights.into(),
             blocks,
-        })
+            ..Self::default()
+        };
+        data.summarise();
+        if data.counted_rows == 0 {
+            refuse!(Invalid::field("weight", "is 0 in every row, so there is nothing to learn"));
+        }
+        Ok(data)
+    }
+
+    fn summarise(&mut self) {
+        let (mut total, mut norms, mut class_totals) = (0.0, 0.0, vec![0.0; self.classes]);
+        let (origin, mut sum, mut squares) =
+            (self.blocks.first().map_or(0.0, |block| block.truths[0]), 0.0, 0.0);
+        let (mut heaviest, mut longest) = (0.0, 0.0);
+        for block in &self.blocks {
+            for ((&weight, &norm), &truth) in
+                block.weights.iter().zip(&block.squared_norms).zip(&block.truths)
+            {
+                self.is_weighted |= weight != 1.0;
+                if weight > 0.0 {
+                    let (weight, norm) = (f64::from(weight), f64::from(norm));
+                    (heaviest, longest) = (weight.max(heaviest), norm.max(longest));
+                    self.counted_rows += 1;
+                    (total, norms) = (total + weight, norms + norm);
+                    (sum, squares) = (
+                        sum + weight * (truth - origin),
+                        squares + weight * (truth - origin) * (truth - origin),
+                    );
+                    class_totals
+                        .get_mut(truth as usize)
+                        .into_iter()
+                        .for_each(|class| *class += weight);
+                }
+            }
+        }
+        (self.largest_weight, self.squared_radius) = (heaviest, longest);
+        (self.mean_weight, self.mean_squared_norm) =
+            (total / self.rows as f64, norms / self.counted_rows as f64);
+        let variance = squares / total - (sum / total) * (sum / total);
+        self.target_deviation =
+            if self.classes == 0 && variance > 0.0 { variance.sqrt() } else { 1.0 };
+        self.mean_targets = match self.classes {
+            0 => vec![origin + sum / total],
+            classes => class_totals[classes - self.planes()..]
+                .iter()
+                .map(|class| 2.0 * class / total - 1.0)
+                .collect(),
+        };
+    }
+
+    /// A row's weight without its class's.
+    pub fn own_weight(&self, example: &Example) -> f64 {
+        let of_class =
+            self.class_weights.get(example.truth as usize).map_or(1.0, |&weight| weight as f32);
+        (example.weight / of_class).into()
+    }
+
+    /// Zero weights, with the biases that then suit a loss best.
+    pub fn flat_planes(&self, loss: Loss) -> Planes {
+        let log_odds = |mean: f64| libm::log((1.0 + mean).max(1e-6) / (1.0 - mean).max(1e-6));
+        let biases = self
+            .mean_targets
+            .iter()
+            .map(|&mean| if loss == Loss::Log { log_odds(mean) } else { mean });
+        Planes { biases: biases.collect(), ..Planes::zeros(self.planes(), self.widths) }
     }
 
     pub fn planes(&self) -> usize {
@@ -106,12 +184,14 @@ impl Dataset {
     }
 
     #[inline(always)]
-    pub fn example(&self, row: usize) -> Example<'_> {
-        let (block, row) = (&self.blocks[row / BLOCK_ROWS], row % BLOCK_ROWS);
+    pub fn example(&self, position: usize) -> Example<'_> {
+        let (block, row) = (&self.blocks[position / BLOCK_ROWS], position % BLOCK_ROWS);
         Example {
             row: block.features.row(row),
             truth: block.truths[row],
             weight: block.weights[row],
+            squared_norm: block.squared_norms[row],
+            position: position as u32,
         }
     }
 
@@ -128,7 +208,12 @@ impl Dataset {
 impl LabelledBlock {
     fn new(encoder: &Encoder, rows: usize) -> Self {
         let (truths, weights) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
-        Self { features: encoder.block(rows), truths, weights, squared_radius: 0.0 }
+        Self {
+            features: encoder.block(rows),
+            truths,
+            weights,
+            squared_norms: Vec::with_capacity(rows),
+        }
     }
 
     fn append(
@@ -153,13 +238,11 @@ impl LabelledBlock {
         vectorised!(simd => {
             for row in first..self.features.rows() {
                 let squared_norm = self.features.squared_norm(simd, row);
-                if !squared_norm.is_finite() {
+                if !squared_norm.is_finite() && self.weights[row] > 0.0 {
                     let problem = "its numbers are too large to square; train with standard features";
                     refuse!(Invalid::field("features", problem).at(row - first));
                 }
-                if self.weights[row] > 0.0 {
-                    self.squared_radius = self.squared_radius.max(squared_norm);
-                }
+                self.squared_norms.push(squared_norm);
             }
             Ok(())
         })

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Spec;
 use super::dataset::Dataset;
 use super::planes::Planes;
 use super::random::Random;
 use super::step::Tally;
+use super::stopping::{EarlyStopping, Stopping};
+use super::{Spec, Trial};
 use crate::error::{Error, Result};
 
 /// Follows a job from the threads that run it.
@@ -16,6 +17,8 @@ pub trait Observer: Sync {
     /// Some more rows of the pass are done. An error stops the job.
     fn advance(&self, rows: usize) -> Result<()>;
     fn record(&self, epoch: Epoch);
+    fn note(&self, note: String);
+    fn tried(&self, trial: Trial);
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -23,6 +26,7 @@ pub struct Epoch {
     pub number: u32,
     pub mistakes: Option<u64>,
     pub loss: f64,
+    pub validation: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +34,7 @@ pub enum StopReason {
     Converged,
     MaxEpochs,
     Plateau,
+    Validation,
     Diverged,
 }
 
@@ -42,7 +47,13 @@ pub trait Trainer {
         Ok(None)
     }
 
-    fn finish(self: Box<Self>, average: bool) -> Planes;
+    /// Whether a solver has reached its tolerance.
+    fn is_solved(&self) -> bool {
+        false
+    }
+
+    /// The present planes, or their mean over every step.
+    fn planes(&mut self, average: bool) -> Planes;
 }
 
 /// What counts as converging.
@@ -50,21 +61,24 @@ pub trait Trainer {
 pub enum Goal {
     NoMistakes,
     LeastLoss,
+    /// The trainer says when.
+    Solution,
 }
 
 /// An algorithm, set up for some data.
 pub struct Plan<'a> {
     pub trainer: Box<dyn Trainer + 'a>,
-    pub learning_rate: f64,
     /// What the trainer's weights and losses are to be multiplied by.
     pub gain: f64,
     /// A run that ends with a higher loss has diverged.
     pub ceiling: f64,
+    /// Whether the scores are the log odds of their classes.
+    pub has_log_odds: bool,
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(trainer: impl Trainer + 'a, learning_rate: f64) -> Self {
-        Self { trainer: Box::new(trainer), learning_rate, gain: 1.0, ceiling: f64::MAX }
+    pub fn new(trainer: impl Trainer + 'a) -> Self {
+        Self { trainer: Box::new(trainer), gain: 1.0, ceiling: f64::MAX, has_log_odds: false }
     }
 }
 
@@ -76,15 +90,20 @@ pub struct Run {
     pub averaged: bool,
 }
 
+/// With `held_out`, it keeps the weights of the epoch that did best there, unless it is a solver.
 pub fn drive(
     plan: Plan,
-    goal: Goal,
     spec: &Spec,
     data: &Dataset,
+    held_out: Option<&Dataset>,
     observer: &dyn Observer,
 ) -> Result<Run> {
-    let Plan { mut trainer, gain, ceiling, .. } = plan;
-    let mut stopping = Stopping::new(goal, spec, data.rows);
+    let (Plan { mut trainer, gain, ceiling, .. }, method) = (plan, spec.method());
+    let mut stopping = Stopping::new(method.goal, spec, data.rows);
+    let mut early = held_out
+        .filter(|_| method.goal != Goal::Solution)
+        .map(|held_out| EarlyStopping::new(held_out, spec));
+    let mut averaged = spec.average.unwrap_or(method.averages);
     let (mut number, mut mistakes) = (0, 0);
     let (stop_reason, last_loss) = loop {
         number += 1;
@@ -94,11 +113,19 @@ pub fn drive(
         mistakes += tally.mistakes;
 
         let has_run_away = !tally.loss.is_finite() || tally.loss > 1e4 * ceiling;
-        let stop =
-            if has_run_away { Some(StopReason::Diverged) } else { stopping.after(number, tally) };
+        let mut stop = if has_run_away {
+            Some(StopReason::Diverged)
+        } else {
+            stopping.after(number, tally, trainer.is_solved())
+        };
+        let mut validation = None;
+        if let Some(early) = early.as_mut().filter(|_| !has_run_away) {
+            validation = Some(early.see(trainer.planes(averaged), gain, observer)?);
+            stop = stop.or(early.is_spent().then_some(StopReason::Validation));
+        }
         if stop.is_some() || is_recorded(number) {
             let mistakes = (data.classes > 0).then_some(tally.mistakes);
-            observer.record(Epoch { number, mistakes, loss: gain * tally.loss });
+            observer.record(Epoch { number, mistakes, loss: gain * tally.loss, validation });
         }
         if let Some(reason) = stop {
             break (reason, tally.loss);
@@ -106,9 +133,17 @@ pub fn drive(
     };
 
     let closing_loss = trainer.closing_loss(observer)?.unwrap_or(last_loss);
-    let failed_to_separate = goal == Goal::NoMistakes && stop_reason != StopReason::Converged;
-    let averaged = spec.average.unwrap_or(failed_to_separate);
-    let planes = trainer.finish(averaged);
+    let planes = early.and_then(|early| early.best).map_or_else(
+        || {
+            averaged = spec.average.unwrap_or(
+                method.averages
+                    && !(stop_reason == StopReason::Converged
+                        && (method.goal == Goal::NoMistakes || last_loss == 0.0)),
+            );
+            trainer.planes(averaged)
+        },
+        |(_, planes)| planes,
+    );
     if stop_reason != StopReason::Diverged && closing_loss <= ceiling && planes.is_finite() {
         Ok(Run { planes, stop_reason, epochs: number, mistakes, averaged })
     } else {
@@ -119,55 +154,4 @@ pub fn drive(
 /// Every epoch to 1,000, every tenth to 10,000 and so on, so that a job's events stay few.
 fn is_recorded(epoch: u32) -> bool {
     epoch.is_multiple_of(10u32.pow(epoch.ilog10().saturating_sub(2)))
-}
-
-struct Stopping {
-    goal: Goal,
-    max_epochs: u32,
-    patience: Option<u32>,
-    tolerance: Option<f64>,
-    previous_loss: Option<f64>,
-    best: f64,
-    best_epoch: u32,
-}
-
-impl Stopping {
-    fn new(goal: Goal, spec: &Spec, rows: usize) -> Self {
-        // Mistakes wander for a long time before a small set separates, and its epochs are cheap.
-        let patience = 2_000_000usize.div_ceil(rows).max(5) as u32;
-        let by_default = spec.max_epochs.is_none();
-        Self {
-            goal,
-            max_epochs: spec.max_epochs.unwrap_or(1000),
-            patience: spec.patience.or(by_default.then_some(patience)),
-            tolerance: spec.tolerance.or(by_default.then_some(1e-6)),
-            previous_loss: None,
-            best: f64::INFINITY,
-            best_epoch: 0,
-        }
-    }
-
-    fn after(&mut self, epoch: u32, Tally { mistakes, loss }: Tally) -> Option<StopReason> {
-        let (figure, converged) = match self.goal {
-            Goal::NoMistakes => (mistakes as f64, mistakes == 0),
-            Goal::LeastLoss => {
-                let change =
-                    self.previous_loss.replace(loss).map(|previous| (previous - loss).abs());
-                let limit = self.tolerance.map(|tolerance| tolerance * loss);
-                (loss, change.zip(limit).is_some_and(|(change, limit)| change <= limit))
-            }
-        };
-        // Among many rows, chance alone keeps setting tiny records.
-        if figure < self.best * 0.999 {
-            (self.best, self.best_epoch) = (figure, epoch);
-        }
-        if converged {
-            Some(StopReason::Converged)
-        } else if epoch >= self.max_epochs {
-            Some(StopReason::MaxEpochs)
-        } else {
-            let is_spent = |patience| epoch - self.best_epoch >= patience;
-            self.patience.is_some_and(is_spent).then_some(StopReason::Plateau)
-        }
-    }
 }

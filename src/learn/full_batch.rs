@@ -22,7 +22,7 @@ pub fn sum_steps(
     observer: &dyn Observer,
 ) -> Result<(Planes, Tally)> {
     let sum_stripe = |stripe: Range<usize>| {
-        let (mut judge, mut sum) = (Judge::new(data, 0..planes.count()), planes.zeros_like());
+        let (mut judge, mut sum) = (Judge::new(rule, data, 0..planes.count()), planes.zeros_like());
         for part in ranges(stripe.len(), data.rows_between_reports()) {
             observer.advance(part.len())?;
             let rows = stripe.start + part.start..stripe.start + part.end;
@@ -92,7 +92,7 @@ impl<R: Rule> Trainer for FullBatch<'_, R> {
         Ok(Some(sum_steps(&self.rule, self.data, &self.learned.planes, observer)?.1.loss))
     }
 
-    fn finish(self: Box<Self>, average: bool) -> Planes {
-        self.learned.finish(average)
+    fn planes(&mut self, average: bool) -> Planes {
+        self.learned.result(average)
     }
 }

@@ -24,7 +24,7 @@ pub struct MiniBatch<'a, R> {
 impl<'a, R: Rule> MiniBatch<'a, R> {
     pub fn new(rule: R, data: &'a Dataset, start: Planes, keep_history: bool, size: usize) -> Self {
         let (judge, learned) =
-            (Judge::new(data, 0..data.planes()), Averaging::new(start, keep_history));
+            (Judge::new(&rule, data, 0..data.planes()), Averaging::new(start, keep_history));
         Self { rule, data, size, judge, learned, rows: Vec::new(), steps: Vec::new() }
     }
 
@@ -86,7 +86,7 @@ impl<R: Rule + Send> Trainer for MiniBatch<'_, R> {
         Ok(tally)
     }
 
-    fn finish(self: Box<Self>, average: bool) -> Planes {
-        self.learned.finish(average)
+    fn planes(&mut self, average: bool) -> Planes {
+        self.learned.result(average)
     }
 }

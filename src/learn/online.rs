@@ -13,6 +13,7 @@ use super::driver::{Observer, Trainer};
 use super::order::{for_each_window, prefetch_after};
 use super::planes::Planes;
 use super::random::Random;
+use super::rates::{Descent, Rates};
 use super::step::{Judge, Rule, Tally};
 use crate::data::ranges;
 use crate::error::Result;
@@ -29,12 +30,14 @@ struct Share<'a> {
     planes: Range<usize>,
     judge: Judge,
     learned: Averaging<'a>,
+    rates: Option<Rates>,
 }
 
 impl<'a, R: Rule> Online<'a, R> {
     pub fn new(rule: R, data: &'a Dataset, start: Planes, keep_history: bool) -> Self {
         let share = |planes: Range<usize>, start| Share {
-            judge: Judge::new(data, planes.clone()),
+            judge: Judge::new(&rule, data, planes.clone()),
+            rates: None,
             learned: Averaging::new(start, keep_history),
             planes,
         };
@@ -47,6 +50,19 @@ impl<'a, R: Rule> Online<'a, R> {
             })),
         };
         Self { rule, data, shares }
+    }
+
+    /// Adds penalties and, if asked, a rate for each weight.
+    pub fn descending(mut self, descent: Descent) -> Self {
+        for share in &mut self.shares {
+            share.rates = Some(Rates::new(descent, &share.learned.planes));
+        }
+        self
+    }
+
+    /// The planes, in one part or several.
+    pub fn parts(&mut self) -> impl Iterator<Item = &mut Planes> {
+        self.shares.iter_mut().map(|share| &mut share.learned.planes)
     }
 }
 
@@ -76,13 +92,13 @@ impl<'a, R: Rule> Trainer for Online<'a, R> {
         Ok(tally)
     }
 
-    fn finish(mut self: Box<Self>, average: bool) -> Planes {
-        if self.shares.len() == 1 {
-            return self.shares.remove(0).learned.finish(average);
+    fn planes(&mut self, average: bool) -> Planes {
+        if let [share] = &mut self.shares[..] {
+            return share.learned.result(average);
         }
         let mut all = Planes::zeros(self.data.planes(), self.data.widths);
-        for Share { planes, learned, .. } in self.shares {
-            all.copy_from(planes.start, &learned.finish(average), 0..planes.len());
+        for Share { planes, learned, .. } in &mut self.shares {
+            all.copy_from(planes.start, &learned.result(average), 0..planes.len());
         }
         all
     }
@@ -96,17 +112,18 @@ impl<'a> Share<'a> {
         window: &[Example<'a>],
         observer: &dyn Observer,
     ) -> Result<()> {
-        let Self { planes, judge, learned } = self;
+        let Self { planes, judge, learned, rates } = self;
         learned.catching_up(|learned| {
             for rows in ranges(window.len(), data.rows_between_reports()) {
                 // Every share meets every row, so only the first reports them.
                 observer.advance(if planes.start == 0 { rows.len() } else { 0 })?;
                 let (upcoming, rows) = (&window[rows.start..], rows.len());
                 vectorised!(simd => match planes.len() {
-                    1 => learn(simd, 1, rule, data, (upcoming, rows), judge, learned),
-                    count => learn(simd, count, rule, data, (upcoming, rows), judge, learned),
+                    1 => learn(simd, 1, rule, data, (upcoming, rows), judge, (learned, rates)),
+                    count => learn(simd, count, rule, data, (upcoming, rows), judge, (learned, rates)),
                 });
             }
+            rates.iter().for_each(|rates| rates.penalise(&mut learned.planes, window.len() as f64 / data.counted_rows as f64));
             Ok(())
         })
     }
@@ -121,12 +138,17 @@ fn learn<'a, S: Simd>(
     data: &Dataset,
     (upcoming, rows): (&[Example<'a>], usize),
     judge: &mut Judge,
-    learned: &mut Averaging<'a>,
+    (learned, rates): (&mut Averaging<'a>, &mut Option<Rates>),
 ) {
     for (at, example) in upcoming[..rows].iter().enumerate() {
         prefetch_after(data, upcoming, at);
         if judge.judge(simd, count, rule, &learned.planes, example) {
-            learned.apply(simd, count, &judge.steps, example.row);
+            match rates {
+                Some(rates) => {
+                    rates.apply(simd, count, &judge.steps, example.row, &mut learned.planes)
+                }
+                None => learned.apply(simd, count, &judge.steps, example.row),
+            }
         }
         learned.steps += 1;
     }

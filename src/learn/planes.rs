@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::random::Random;
 use crate::data::plain;
-use crate::kernel::Matrix;
+use crate::kernel::{Matrix, Row, Simd, vectorised};
 
 /// Biases are f64, so that a target far from zero keeps its precision.
 #[derive(Clone, Debug, Deserialize)]
@@ -70,18 +70,66 @@ impl Planes {
     }
 
     pub fn add_scaled(&mut self, scale: f64, other: &Self) {
-        let weights = self.matrix.flat_mut().iter_mut().zip(other.matrix.flat());
-        weights.for_each(|(ours, &theirs)| *ours += (scale * f64::from(theirs)) as f32);
+        self.add_weights(scale, other);
         self.biases
             .iter_mut()
             .zip(&other.biases)
             .for_each(|(ours, theirs)| *ours += scale * theirs);
     }
 
-    /// The length of all weights and biases, taken as one vector.
+    /// Leaves the biases alone.
+    pub fn add_weights(&mut self, scale: f64, other: &Self) {
+        vectorised!(_simd => for (ours, &theirs) in self.matrix.flat_mut().iter_mut().zip(other.matrix.flat()) {
+            *ours += (scale * f64::from(theirs)) as f32;
+        });
+    }
+
+    /// Multiplies each weight and bias by `scale` and by its counterpart.
+    pub fn times(mut self, scale: f64, other: &Self) -> Self {
+        let weights = self.matrix.flat_mut().iter_mut().zip(other.matrix.flat());
+        weights.for_each(|(ours, theirs)| *ours *= scale as f32 * theirs);
+        self.biases
+            .iter_mut()
+            .zip(&other.biases)
+            .for_each(|(ours, theirs)| *ours *= scale * theirs);
+        self
+    }
+
+    pub fn weights_dot(&self, other: &Self) -> f64 {
+        vectorised!(_simd => self.matrix.dot(&other.matrix))
+    }
+
+    /// Takes all weights and biases as one vector.
+    pub fn dot(&self, other: &Self) -> f64 {
+        self.weights_dot(other)
+            + self.biases.iter().zip(&other.biases).map(|(a, b)| a * b).sum::<f64>()
+    }
+
     pub fn norm(&self) -> f64 {
-        let weights = self.matrix.flat().iter().map(|&weight| f64::from(weight));
-        weights.chain(self.biases.iter().copied()).map(|value| value * value).sum::<f64>().sqrt()
+        self.dot(self).sqrt()
+    }
+
+    /// Each plane's ‖w‖², which is the same whichever planes stand beside it.
+    pub fn squared_lengths(&self) -> Vec<f64> {
+        let (dense, sparse) = self.matrix.unpadded();
+        let square = |weight: f32| f64::from(weight) * f64::from(weight);
+        let mut sums = vec![0.0; self.count()];
+        for (sum, weights) in sums.iter_mut().zip(dense.chunks(self.matrix.widths().0.max(1))) {
+            *sum = weights.iter().copied().map(square).sum();
+        }
+        vectorised!(_simd => for weights in sparse.chunks(self.count()) {
+            sums.iter_mut().zip(weights).for_each(|(sum, &weight)| *sum += square(weight));
+        });
+        sums
+    }
+
+    /// Each plane's w·x + b. `products` is scratch space of the same length.
+    #[inline(always)]
+    pub fn score<S: Simd>(&self, simd: S, row: Row, products: &mut [f32], scores: &mut [f64]) {
+        self.matrix.products(simd, row, products);
+        for ((score, &product), bias) in scores.iter_mut().zip(&*products).zip(&self.biases) {
+            *score = f64::from(product) + bias;
+        }
     }
 
     pub fn is_zero(&self) -> bool {

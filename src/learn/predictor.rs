@@ -6,10 +6,11 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::planes::Planes;
+use super::probability::Probabilities;
 use crate::data::{Batch, Task, ranges};
-use crate::error::{Error, Invalid, Result};
+use crate::error::{Invalid, Result, refuse};
 use crate::features::Encoder;
-use crate::kernel::{Row, Simd, vectorised};
+use crate::kernel::{Row, vectorised};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Predictor {
@@ -19,6 +20,9 @@ pub struct Predictor {
     pub(super) planes: Planes,
     /// A score is `gain` × (w·x + b).
     pub(super) gain: f64,
+    pub(super) probabilities: Option<Probabilities>,
+    /// Of two classes, the least score that is positive.
+    pub(super) threshold: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +31,30 @@ pub struct Answer {
     pub class: usize,
     /// The predicted number, the signed score of two classes, or the winner's score.
     pub score: f64,
+    /// That of the positive class of two, or else of the winner.
+    pub probability: Option<f64>,
+}
+
+/// One row's scores, one for each plane, and each class's log probability if there are any.
+#[derive(Clone, Copy)]
+pub struct Scored<'a> {
+    pub scores: &'a [f64],
+    pub logs: &'a [f64],
+}
+
+impl Scored<'_> {
+    /// A tie goes to the positive class of two, and to the first of more.
+    #[inline]
+    pub fn answer(self, classes: usize, threshold: f64) -> Answer {
+        let mut plane = 0;
+        for (next, score) in self.scores.iter().enumerate().skip(1) {
+            plane = if *score > self.scores[plane] { next } else { plane };
+        }
+        let score = self.scores[plane];
+        let (class, likely) =
+            if classes == 2 { (usize::from(score >= threshold), 1) } else { (plane, plane) };
+        Answer { class, score, probability: self.logs.get(likely).map(|&log| libm::exp(log)) }
+    }
 }
 
 impl Predictor {
@@ -34,57 +62,79 @@ impl Predictor {
         if self.classes.is_empty() { Task::Regression } else { Task::Classification }
     }
 
-    /// About how many multiplications a batch will take.
-    pub fn work(&self, batch: &Batch) -> usize {
-        let numbers = batch.bytes() / size_of::<f32>() + batch.rows() * self.encoder.widths().0;
-        numbers * self.planes.count().div_ceil(4)
+    pub fn has_probabilities(&self) -> bool {
+        self.probabilities.is_some()
     }
 
-    pub fn predict(&self, batch: &Batch) -> Result<Vec<Answer>> {
+    /// About how many multiplications a batch will take.
+    pub fn work(&self, batch: &Batch) -> usize {
+        let numbers =
+            batch.bytes() / size_of::<f32>() + batch.rows() * (self.encoder.widths().0 + 16);
+        numbers * (self.planes.count().div_ceil(4) + self.encoder.effort())
+    }
+
+    /// Scores each row and passes it, with its position, to `read`.
+    pub(super) fn map_rows<T: Send>(
+        &self,
+        batch: &Batch,
+        read: impl Fn(usize, Row, Scored) -> T + Sync,
+    ) -> Result<Vec<T>> {
         // Small enough that a piece's features stay in the cache.
         const PIECE_WORK: usize = 1 << 18;
         let pieces = self.work(batch).div_ceil(PIECE_WORK);
         if pieces <= 1 {
-            return self.predict_piece(batch);
+            return self.map_piece(batch, 0, &read);
         }
-        let predict = |rows: std::ops::Range<usize>| {
-            self.predict_piece(&batch.slice(rows.clone()))
+        let map = |rows: std::ops::Range<usize>| {
+            self.map_piece(&batch.slice(rows.clone()), rows.start, &read)
                 .map_err(|error| error.after_rows(rows.start))
         };
-        let pieces = ranges(batch.rows(), batch.rows().div_ceil(pieces));
-        let answers: Vec<_> = pieces.into_par_iter().map(predict).collect();
-        Ok(answers.into_iter().collect::<Result<Vec<_>>>()?.concat())
+        let pieces = ranges(batch.rows(), batch.rows().div_ceil(pieces).max(16));
+        let pieces: Vec<_> = pieces.into_par_iter().map(map).collect();
+        Ok(pieces.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
-    fn predict_piece(&self, batch: &Batch) -> Result<Vec<Answer>> {
+    fn map_piece<T>(
+        &self,
+        batch: &Batch,
+        first: usize,
+        read: &impl Fn(usize, Row, Scored) -> T,
+    ) -> Result<Vec<T>> {
         let mut block = self.encoder.block(batch.rows());
         self.encoder.encode(batch, &mut block)?;
-        let mut products = vec![0.0; self.planes.count()];
-        let mut answers = Vec::with_capacity(block.rows());
-        vectorised!(simd => for row in 0..block.rows() {
-            answers.push(self.answer(simd, block.row(row), &mut products));
-        });
-        if let Some(row) = answers.iter().position(|answer| !answer.score.is_finite()) {
-            let problem = "its numbers are so large that the score overflows; check their units";
-            return Err(Error::from(Invalid::field("features", problem).at(row)));
-        }
-        Ok(answers)
+        let mut scorer = Scorer::new(self);
+        let map = |row| {
+            let scored = scorer.score(block.row(row));
+            if !scored.scores.iter().all(|score| score.is_finite()) {
+                let problem =
+                    "its numbers are so large that the score overflows; check their units";
+                refuse!(Invalid::field("features", problem).at(row));
+            }
+            Ok(read(first + row, block.row(row), scored))
+        };
+        (0..block.rows()).map(map).collect()
+    }
+}
+
+/// Scores rows one after another, reusing its buffers.
+pub(super) struct Scorer<'a> {
+    predictor: &'a Predictor,
+    products: Vec<f32>,
+    scores: Vec<f64>,
+    logs: Vec<f64>,
+}
+
+impl<'a> Scorer<'a> {
+    pub fn new(predictor: &'a Predictor) -> Self {
+        let count = predictor.planes.count();
+        Self { predictor, products: vec![0.0; count], scores: vec![0.0; count], logs: Vec::new() }
     }
 
-    /// `products` has room for one number for each plane. A tie goes to the positive class of two,
-    /// and to the first of more.
-    #[inline(always)]
-    pub(super) fn answer<S: Simd>(&self, simd: S, row: Row, products: &mut [f32]) -> Answer {
-        self.planes.matrix.products(simd, row, products);
-        let scores = products.iter().zip(&self.planes.biases).map(|(&u, bias)| f64::from(u) + bias);
-        let mut best = Answer { class: 0, score: f64::NEG_INFINITY };
-        for (class, score) in scores.enumerate() {
-            if score > best.score || score.is_nan() {
-                best = Answer { class, score };
-            }
-        }
-        let class =
-            if self.classes.len() == 2 { usize::from(best.score >= 0.0) } else { best.class };
-        Answer { class, score: self.gain * best.score }
+    pub fn score(&mut self, row: Row) -> Scored<'_> {
+        let Self { predictor, products, scores, logs } = self;
+        vectorised!(simd => predictor.planes.score(simd, row, products, scores));
+        scores.iter_mut().for_each(|score| *score *= predictor.gain);
+        predictor.probabilities.iter().for_each(|probabilities| probabilities.logs(scores, logs));
+        Scored { scores, logs }
     }
 }

@@ -1,9 +1,12 @@
 //! The settings of a job.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::driver::Goal;
-use super::{Algorithm, Plane};
+use super::rules::Method;
+use super::{Algorithm, Loss, Metric, Plane, Threshold};
 use crate::data::{Summary, Task, order_classes};
 use crate::error::{Error, Invalid, Result, list, quote, refuse};
 use crate::features::FeatureSpec;
@@ -26,16 +29,38 @@ pub struct Spec {
     pub margin: Option<f64>,
     pub initial_planes: Vec<Plane>,
     pub initial_spread: Option<f64>,
+    pub loss: Option<Loss>,
+    pub l1: Option<f64>,
+    pub l2: Option<f64>,
+    pub adaptive: Option<bool>,
+    pub aggressiveness: Option<f64>,
+    pub epsilon: Option<f64>,
+    pub class_weights: BTreeMap<String, f64>,
+    pub balance_classes: bool,
+    pub validation_fraction: Option<f64>,
+    pub metric: Option<Metric>,
+    pub threshold: Option<Threshold>,
+    pub probability_slope: Option<f64>,
 }
 
 impl Spec {
-    pub(super) fn algorithm_for(&self, samples: &Summary) -> Algorithm {
-        let is_regression = samples.task == Some(Task::Regression);
-        self.algorithm.unwrap_or(if is_regression {
-            Algorithm::Adaline
-        } else {
-            Algorithm::Perceptron
-        })
+    pub(super) fn method(&self) -> &'static Method {
+        self.algorithm.unwrap_or(Algorithm::Auto).method()
+    }
+
+    /// Each class's weight, in the order of `classes`; none if they are all alike.
+    pub(super) fn class_weights(&self, classes: &[String], samples: &Summary) -> Vec<f64> {
+        let balanced =
+            |class| samples.rows as f64 / (classes.len() as f64 * samples.labels[class] as f64);
+        let weight = |class| {
+            self.class_weights.get(class).unwrap_or(&1.0)
+                * if self.balance_classes { balanced(class) } else { 1.0 }
+        };
+        classes
+            .iter()
+            .filter(|_| self.balance_classes || !self.class_weights.is_empty())
+            .map(weight)
+            .collect()
     }
 
     pub(super) fn shuffles(&self) -> bool {
@@ -58,17 +83,29 @@ impl Spec {
     /// Finds what can be found wrong without reading the samples.
     pub fn check(&self, samples: &Summary) -> Result<()> {
         self.check_ranges()?;
-        let method = self.algorithm_for(samples).method();
+        let method = self.method();
         let particular = [
             ("tolerance", self.tolerance.is_some()),
             ("batch_size", self.batch_size.is_some()),
             ("margin", self.margin.is_some()),
+            ("learning_rate", self.learning_rate.is_some()),
+            ("average", self.average == Some(true)),
+            ("initial weights", self.gives_start()),
+            ("loss", self.loss.is_some()),
+            ("l1", self.l1.is_some()),
+            ("l2", self.l2.is_some()),
+            ("adaptive", self.adaptive.is_some()),
+            ("aggressiveness", self.aggressiveness.is_some()),
+            ("epsilon", self.epsilon.is_some()),
         ];
         for (name, is_set) in particular {
             if is_set && !method.settings.contains(&name) {
                 refuse!(Invalid::field(
                     name,
-                    format!("is not a setting of {}; unset it", method.name)
+                    format!(
+                        "is not a setting of {}; unset it, or name an algorithm that has it",
+                        method.name
+                    )
                 ));
             }
         }
@@ -80,9 +117,11 @@ impl Spec {
             None => {
                 refuse!(Error::NotReady("there are no samples to train on; add some first".into()))
             }
-            Some(Task::Regression) if method.goal == Goal::NoMistakes => {
-                let problem =
-                    format!("{} only classifies; use adaline for regression", method.name);
+            Some(Task::Regression) if !method.regresses => {
+                let problem = format!(
+                    "{} only classifies; name no algorithm, or ridge, for regression",
+                    method.name
+                );
                 refuse!(Invalid::field("algorithm", problem));
             }
             Some(Task::Classification) if samples.labels.len() < 2 => {
@@ -97,7 +136,27 @@ impl Spec {
             }
             Some(_) => {}
         }
-        self.classes(samples)?;
+        if method.goal == Goal::Solution && self.l2 == Some(0.0) {
+            refuse!(Invalid::field(
+                "l2",
+                format!("is 0, but {} needs a penalty; make it small instead", method.name)
+            ));
+        }
+        let classes = self.classes(samples)?;
+        if let Some(label) = self.class_weights.keys().find(|label| !classes.contains(label)) {
+            refuse!(Invalid::field(
+                "class_weights",
+                format!("no sample has the label {}", quote(label))
+            ));
+        }
+        if classes.is_empty() && (self.balance_classes || self.probability_slope.is_some()) {
+            refuse!(Invalid::field(
+                "spec",
+                "regression has no classes to balance and no probabilities"
+            ));
+        }
+        self.metric.iter().try_for_each(|metric| metric.check(classes.len()))?;
+        self.threshold.iter().try_for_each(|threshold| threshold.check(classes.len()))?;
         Ok(self.features.check(&samples.schema)?)
     }
 
@@ -111,11 +170,26 @@ impl Spec {
             ("initial_spread", self.initial_spread, &above_zero),
             ("tolerance", self.tolerance, &at_least_zero),
             ("margin", self.margin, &at_least_zero),
+            ("l1", self.l1, &at_least_zero),
+            ("l2", self.l2, &at_least_zero),
+            ("epsilon", self.epsilon, &at_least_zero),
+            ("aggressiveness", self.aggressiveness, &above_zero),
+            ("probability_slope", self.probability_slope, &above_zero),
+            (
+                "validation_fraction",
+                self.validation_fraction,
+                &("above 0 and at most 0.9", f64::MIN_POSITIVE..=0.9),
+            ),
             ("max_epochs", self.max_epochs.map(f64::from), &at_least_one),
             ("patience", self.patience.map(f64::from), &at_least_one),
             ("batch_size", self.batch_size.map(f64::from), &at_least_one),
         ];
-        for (name, value, (wanted, allowed)) in settings {
+        let class_weight = ("from 1e-6 to 1e6", 1e-6..=1e6);
+        let class_weights = self
+            .class_weights
+            .values()
+            .map(|&weight| ("class_weights", Some(weight), &class_weight));
+        for (name, value, (wanted, allowed)) in settings.into_iter().chain(class_weights) {
             if let Some(value) = value.filter(|value| !allowed.contains(value)) {
                 return Err(Invalid::field(name, format!("is {value:?}; it must be {wanted}")));
             }

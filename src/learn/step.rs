@@ -1,5 +1,6 @@
 //! What every update rule has in common: from a score and a target to a step.
 
+use std::mem::take;
 use std::ops::AddAssign;
 
 use super::dataset::{Dataset, Example};
@@ -7,9 +8,12 @@ use super::planes::Planes;
 use crate::kernel::{Row, Simd};
 
 pub trait Rule: Sync {
+    /// Whether it keeps a number for each row and plane, in `memory`, and reports a `gap`.
+    const REMEMBERS: bool = false;
+
     /// `target` is ±1 for a class. This runs for every plane of every row, so it should be
     /// `#[inline(always)]` and choose between values, not between branches.
-    fn step(&self, score: f64, target: f64, example: &Example) -> Step;
+    fn step(&self, score: f64, target: f64, example: &Example, memory: &mut f32) -> Step;
 }
 
 /// w += `weights` × x, and b += `bias`.
@@ -18,9 +22,17 @@ pub struct Step {
     pub weights: f64,
     pub bias: f64,
     pub loss: f64,
+    /// How much the row shows that the objective could still fall.
+    pub gap: f64,
 }
 
 impl Step {
+    /// The same step for the weights and the bias.
+    #[inline(always)]
+    pub fn uniform(step: f64, loss: f64) -> Self {
+        Self { weights: step, bias: step, loss, gap: 0.0 }
+    }
+
     /// This step if the row is on the wrong side of the plane, and else none.
     #[inline(always)]
     pub fn if_mistaken(self, score: f64, target: f64) -> Self {
@@ -39,12 +51,14 @@ fn is_mistake(score: f64, target: f64) -> bool {
 pub struct Tally {
     pub mistakes: u64,
     pub loss: f64,
+    pub gap: f64,
 }
 
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.mistakes += other.mistakes;
         self.loss += other.loss;
+        self.gap += other.gap;
     }
 }
 
@@ -78,11 +92,13 @@ pub struct Judge {
     products: Vec<f32>,
     losses: Vec<f64>,
     mistakes: Vec<u64>,
+    gaps: Vec<f64>,
+    memories: Vec<f32>,
     pub steps: Steps,
 }
 
 impl Judge {
-    pub fn new(data: &Dataset, planes: std::ops::Range<usize>) -> Self {
+    pub fn new<R: Rule>(_: &R, data: &Dataset, planes: std::ops::Range<usize>) -> Self {
         let count = planes.len();
         let classes = match data.classes {
             0 => None,
@@ -90,16 +106,18 @@ impl Judge {
             _ => Some(planes.map(|class| class as f64).collect()),
         };
         let (products, losses, mistakes) = (vec![0.0; count], vec![0.0; count], vec![0; count]);
-        Self { classes, products, losses, mistakes, steps: Steps::zeros(count) }
+        let (gaps, memories) =
+            (vec![0.0; count], vec![0.0; count * if R::REMEMBERS { data.rows } else { 1 }]);
+        Self { classes, products, losses, mistakes, gaps, memories, steps: Steps::zeros(count) }
     }
 
     /// Sets `steps`, and says whether any plane moves.
     #[inline(always)]
-    pub fn judge<S: Simd>(
+    pub fn judge<S: Simd, R: Rule>(
         &mut self,
         simd: S,
         count: usize,
-        rule: &impl Rule,
+        rule: &R,
         planes: &Planes,
         example: &Example,
     ) -> bool {
@@ -108,6 +126,9 @@ impl Judge {
         let (weight_steps, bias_steps) =
             (&mut self.steps.weights[..count], &mut self.steps.biases[..count]);
         let classes = self.classes.as_ref().map(|classes| &classes[..count]);
+        let first_memory = if R::REMEMBERS { example.position as usize * count } else { 0 };
+        let (gaps, memories) =
+            (&mut self.gaps[..count], &mut self.memories[first_memory..][..count]);
         planes.matrix.products(simd, example.row, products);
 
         let mut moves = false;
@@ -118,7 +139,10 @@ impl Judge {
                 Some(_) => -1.0,
                 None => example.truth,
             };
-            let step = rule.step(score, target, example);
+            let step = rule.step(score, target, example, &mut memories[plane]);
+            if R::REMEMBERS {
+                gaps[plane] += step.gap;
+            }
             (weight_steps[plane], bias_steps[plane]) = (step.weights as f32, step.bias);
             losses[plane] += step.loss;
             mistakes[plane] += u64::from(is_mistake(score, target));
@@ -130,8 +154,10 @@ impl Judge {
     /// Adds each plane's tally to `total` in turn, so that the sum does not depend on how the
     /// planes were shared out, and starts afresh.
     pub fn settle(&mut self, total: &mut Tally) {
-        for (mistakes, loss) in self.mistakes.iter_mut().zip(&mut self.losses) {
-            *total += Tally { mistakes: std::mem::take(mistakes), loss: std::mem::take(loss) };
+        for ((mistakes, loss), gap) in
+            self.mistakes.iter_mut().zip(&mut self.losses).zip(&mut self.gaps)
+        {
+            *total += Tally { mistakes: take(mistakes), loss: take(loss), gap: take(gap) };
         }
     }
 }

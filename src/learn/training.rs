@@ -1,27 +1,53 @@
 //! From samples and a spec to a predictor.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::dataset::{Dataset, Example};
-use super::driver::{Goal, Observer, StopReason, drive};
+use super::auto::Choice;
+use super::dataset::Dataset;
+use super::driver::{Goal, Observer, Run, StopReason, drive};
+use super::held_out::HeldOut;
 use super::order::prefetch_after;
 use super::planes::Planes;
+use super::predictor::Scorer;
+use super::probability::Probabilities;
 use super::random::Random;
 use super::rules::Setup;
+use super::split::Groups;
 use super::{Algorithm, Convergence, Evaluation, Metrics, Predictor, Spec};
-use crate::data::{Role, Samples, Summary, ranges};
-use crate::error::Result;
+use crate::data::{Batch, Role, Samples, Summary};
+use crate::error::{Invalid, Result, refuse};
 use crate::features::{Encoder, FeatureSpec, Level};
-use crate::kernel::vectorised;
 
-/// Samples encoded for training. Jobs that agree on the features and classes can share it.
+/// Samples encoded for training. Jobs whose specs have the same recipe can share it.
 pub struct Prepared {
+    recipe: Recipe,
+    encoder: Arc<Encoder>,
+    pub(super) data: Dataset,
+    pub(super) held_out: Option<Dataset>,
+}
+
+/// The parts of a spec that decide how samples are prepared.
+#[derive(PartialEq)]
+struct Recipe {
     features: FeatureSpec,
     classes: Vec<String>,
-    encoder: Arc<Encoder>,
-    data: Dataset,
+    class_weights: Vec<f64>,
+    /// The validation fraction and the seed.
+    split: Option<(f64, u64)>,
+}
+
+impl Recipe {
+    fn of(spec: &Spec, summary: &Summary) -> Result<Self> {
+        let classes = spec.classes(summary)?;
+        let (class_weights, split) = (
+            spec.class_weights(&classes, summary),
+            spec.validation_fraction.map(|f| (f, spec.seed())),
+        );
+        Ok(Self { features: spec.features.clone(), classes, class_weights, split })
+    }
 }
 
 pub struct Trained {
@@ -30,6 +56,7 @@ pub struct Trained {
     pub spec: Spec,
     pub report: Report,
     pub training_metrics: Metrics,
+    pub validation_metrics: Option<Metrics>,
 }
 
 /// How training ended.
@@ -48,55 +75,95 @@ impl Prepared {
         spec: &Spec,
         observer: &dyn Observer,
     ) -> Result<Self> {
-        let classes = spec.classes(summary)?;
+        let Some(fraction) = spec.validation_fraction else {
+            return Self::of_parts(samples, None, summary, spec, observer);
+        };
+        let [held_out, training] =
+            Groups::of(samples, &spec.classes(summary)?, spec)?.take(samples, fraction);
+        if held_out.rows.is_empty() {
+            refuse!(Invalid::field(
+                "validation_fraction",
+                "holds out no row of so few distinct ones; raise it or unset it"
+            ));
+        }
+        Self::of_parts(&training, Some(&held_out), summary, spec, observer)
+    }
+
+    /// The encoder is fitted on `training` alone.
+    pub(super) fn of_parts(
+        training: &dyn Samples,
+        held_out: Option<&dyn Samples>,
+        summary: &Summary,
+        spec: &Spec,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        let recipe = Recipe::of(spec, summary)?;
         observer.begin_pass(None);
-        let encoder = Encoder::fit(samples, &summary.schema, &spec.features)?;
+        let planes = Planes::count_for(recipe.classes.len());
+        let encoder = Encoder::fit(&Counted(training), &summary.schema, &spec.features, planes)?;
+        Planes::check_size(planes, &encoder)?;
         observer.begin_pass(None);
-        let data = Dataset::encode(samples, &encoder, &classes)?;
-        Ok(Self { features: spec.features.clone(), classes, encoder: Arc::new(encoder), data })
+        let encode =
+            |samples| Dataset::encode(samples, &encoder, &recipe.classes, &recipe.class_weights);
+        let (data, held_out) = (encode(training)?, held_out.map(encode).transpose()?);
+        Ok(Self { recipe, encoder: Arc::new(encoder), data, held_out })
     }
 
     /// Whether preparing the same samples for this spec would give the same result.
     pub fn suits(&self, summary: &Summary, spec: &Spec) -> bool {
-        self.features == spec.features && spec.classes(summary).is_ok_and(|c| c == self.classes)
+        Recipe::of(spec, summary).is_ok_and(|recipe| recipe == self.recipe)
     }
 
     pub fn train(
         &self,
-        summary: &Summary,
-        spec: &Spec,
+        Choice { mut spec, held_out }: Choice,
         observer: &dyn Observer,
     ) -> Result<Trained> {
-        let (algorithm, data) = (spec.algorithm_for(summary), &self.data);
-        let method = algorithm.method();
-        let keep_history = spec.average.unwrap_or(method.goal == Goal::NoMistakes);
-        let start = self.start(spec)?;
+        let (method, data) = (spec.method(), &self.data);
+        let keep_history = spec.average.unwrap_or(method.averages);
+        let start = self.start(&spec)?;
         let began_at_zero = start.is_zero();
-        let plan = (method.plan)(Setup { spec, data, start, keep_history, observer })?;
-        let (learning_rate, gain) = (plan.learning_rate, plan.gain);
-        let run = drive(plan, method.goal, spec, data, observer)?;
+        let plan = (method.plan)(Setup { spec: &mut spec, data, start, keep_history, observer })?;
+        let (gain, has_log_odds) = (plan.gain, plan.has_log_odds);
+        let run = drive(plan, &spec, data, self.held_out.as_ref(), observer)?;
 
         let separated_two = run.stop_reason == StopReason::Converged && data.classes == 2;
         let report = Report {
             stop_reason: run.stop_reason,
             epochs: run.epochs,
-            message: describe(method.goal, run.stop_reason, run.epochs, run.averaged),
-            convergence: (algorithm == Algorithm::Perceptron && separated_two)
+            message: describe(&spec, &run),
+            convergence: (spec.algorithm == Some(Algorithm::Perceptron) && separated_two)
                 .then(|| Convergence::of(&run, data, began_at_zero)),
         };
+        let own =
+            self.held_out.as_ref().map(|rows| HeldOut::score(rows, &run.planes, gain, observer));
+        let held_out = own.transpose()?.or(held_out);
+        spec.probability_slope = spec.probability_slope.or_else(|| held_out.as_ref()?.slope());
+        let probabilities = match spec.probability_slope {
+            Some(slope) => Some(Probabilities::calibrated(slope, &data.class_weights)),
+            None if has_log_odds && data.class_weights.is_empty() => Some(Probabilities::LogOdds),
+            // Class weights shift the log odds of two classes by a known amount.
+            None => (has_log_odds && data.classes == 2)
+                .then(|| Probabilities::calibrated(1.0, &data.class_weights)),
+        };
+        let threshold =
+            spec.threshold.map_or(Ok(0.0), |threshold| threshold.score(probabilities.as_ref()))?;
+        let (encoder, classes) = (self.encoder.clone(), self.recipe.classes.clone());
+        let validation_metrics =
+            held_out.map(|rows| rows.metrics(&classes, probabilities.as_ref(), threshold));
+        let predictor =
+            Predictor { encoder, classes, planes: run.planes, gain, probabilities, threshold };
+
         let spec = Spec {
-            algorithm: Some(algorithm),
             features: self.resolved_features(),
-            learning_rate: Some(learning_rate),
             shuffle: Some(spec.shuffles()),
             seed: Some(spec.seed()),
-            average: Some(run.averaged),
-            ..spec.clone()
+            average: method.settings.contains(&"average").then_some(run.averaged),
+            ..spec
         };
-        let (encoder, classes) = (self.encoder.clone(), self.classes.clone());
-        let predictor = Predictor { encoder, classes, planes: run.planes, gain };
         Ok(Trained {
             training_metrics: self.measure(&predictor, observer)?,
+            validation_metrics,
             predictor,
             spec,
             report,
@@ -109,12 +176,12 @@ impl Prepared {
             return Planes::given(
                 "initial_planes",
                 &spec.initial_planes,
-                &self.classes,
+                &self.recipe.classes,
                 &self.encoder,
                 &numbers,
             );
         }
-        let mut start = Planes::zeros_for(self.classes.len(), &self.encoder)?;
+        let mut start = Planes::zeros(self.data.planes(), self.data.widths);
         if let Some(spread) = spec.initial_spread {
             start.randomise(spread, &mut Random::new(spec.seed(), 0));
         }
@@ -122,13 +189,13 @@ impl Prepared {
     }
 
     fn resolved_features(&self) -> FeatureSpec {
-        let FeatureSpec { level, tokenizer, ignored, .. } = self.features.clone();
+        let given = self.recipe.features.clone();
         let has_text = self.encoder.roles().any(|(_, role)| role == Role::Text);
         FeatureSpec {
-            level: level.or(Some(Level::Standard)),
-            tokenizer: has_text.then(|| tokenizer.unwrap_or_default()),
-            ignored,
+            level: given.level.or(Some(Level::Standard)),
+            tokenizer: has_text.then(|| given.tokenizer.unwrap_or_default()),
             roles: self.encoder.roles().collect(),
+            ..given
         }
     }
 
@@ -139,32 +206,64 @@ impl Prepared {
         let pick =
             |nth| data.example((nth * data.rows + random.below(data.rows - count + 1)) / count);
         let examples: Vec<_> = (0..count).map(pick).collect();
-        let mut evaluation = Evaluation::new(&predictor.classes);
-        let mut products = vec![0.0; data.planes()];
-        for rows in ranges(count, data.rows_between_reports()) {
-            observer.advance(0)?;
-            vectorised!(simd => for at in rows {
-                prefetch_after(data, &examples, at);
-                let Example { row, truth, weight } = examples[at];
-                evaluation.see(truth, weight.into(), predictor.answer(simd, row, &mut products));
-            });
+        let (mut evaluation, mut scorer) =
+            (Evaluation::new(&predictor.classes), Scorer::new(predictor));
+        for (at, example) in examples.iter().enumerate() {
+            if at % 64 == 0 {
+                observer.advance(0)?;
+            }
+            prefetch_after(data, &examples, at);
+            let reading = Evaluation::read(
+                scorer.score(example.row),
+                example.truth,
+                data.classes,
+                predictor.threshold,
+            );
+            evaluation.see(example.truth, data.own_weight(example), reading);
         }
         Ok(evaluation.metrics())
     }
 }
 
-fn describe(goal: Goal, reason: StopReason, epochs: u32, averaged: bool) -> String {
-    let epochs = if epochs == 1 { "1 epoch".into() } else { format!("{epochs} epochs") };
-    let ending = match reason {
+/// Leaves out rows of weight 0, which must not shape the encoder either.
+struct Counted<'a>(&'a dyn Samples);
+
+impl Samples for Counted<'_> {
+    fn rows(&self) -> usize {
+        self.0.rows()
+    }
+
+    fn scan(&self, rows: Range<usize>, visit: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()> {
+        self.0.scan(rows, &mut |batch| {
+            if batch.weights().is_none_or(|weights| weights.iter().all(|weight| weight > 0.0)) {
+                return visit(batch);
+            }
+            let kept = (0..batch.rows()).filter(|&row| batch.weight(row) > 0.0);
+            visit(&batch.take(&Vec::from_iter(kept.map(|row| row..row + 1))))
+        })
+    }
+}
+
+fn describe(spec: &Spec, run: &Run) -> String {
+    let epochs = if run.epochs == 1 { "1 epoch".into() } else { format!("{} epochs", run.epochs) };
+    let ending = match run.stop_reason {
         StopReason::Converged => return format!("converged after {epochs}"),
+        StopReason::Validation => {
+            return format!(
+                "stopped after {epochs}, and kept the one that did best on the held-out rows"
+            );
+        }
         StopReason::Plateau => format!("stopped improving after {epochs}"),
         StopReason::MaxEpochs | StopReason::Diverged => format!("reached the cap of {epochs}"),
     };
-    match goal {
-        Goal::LeastLoss => ending,
+    let kept = if run.averaged { "averaged" } else { "last" };
+    match spec.method().goal {
         Goal::NoMistakes => format!(
-            "did not converge: {ending} and found no separating plane; kept the {} weights",
-            if averaged { "averaged" } else { "last" }
+            "did not converge: {ending} and found no separating plane; kept the {kept} weights"
         ),
+        _ if spec.features.level == Some(Level::Raw) => {
+            format!("{ending}; standard features converge far sooner")
+        }
+        Goal::LeastLoss | Goal::Solution => ending,
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Predictor;
+use super::explain::greatest;
 use super::planes::Planes;
 use crate::data::{Float, Schema, check_name, limits, order_classes, plain};
 use crate::error::{Invalid, Result, list_quoted, quote, refuse};
@@ -64,10 +65,56 @@ impl Predictor {
             features = Feature::implied(schema, first.weights.len())?;
         }
         let encoder = Encoder::raw(&features, schema, tokenizer)?;
+        // Positions that are left out weigh zero, and take room all the same.
+        if (encoder.feature_count() - features.len()) * planes.len() > 1 << 22 {
+            refuse!(Invalid::field(
+                "features",
+                "leave out most of a wide vector; name every position, or use a sparse column"
+            ));
+        }
         let numbers: Vec<_> =
             features.iter().filter_map(|feature| encoder.number(feature)).collect();
         let planes = Planes::given("planes", &planes, &classes, &encoder, &numbers)?;
-        Ok(Self { encoder: Arc::new(encoder), classes, planes, gain: 1.0 })
+        Ok(Self {
+            encoder: Arc::new(encoder),
+            classes,
+            planes,
+            gain: 1.0,
+            probabilities: None,
+            threshold: 0.0,
+        })
+    }
+
+    /// The features with the largest weights, by number: in one class's plane, or else in any.
+    pub fn strongest(&self, count: usize, label: Option<&str>) -> Result<Vec<usize>, Invalid> {
+        let plane = label.map(|label| {
+            let unknown = || {
+                Invalid::field(
+                    "label",
+                    format!("{} is not among {}", quote(label), list_quoted(&self.classes)),
+                )
+            };
+            self.classes.iter().position(|class| class == label).ok_or_else(unknown)
+        });
+        let strength = |number: usize, class: Option<usize>| match (class, self.classes.len()) {
+            (Some(0), 2) => -self.planes.weight(0, number),
+            (Some(_), 2) => self.planes.weight(0, number),
+            (Some(plane), _) => self.planes.weight(plane, number),
+            (None, _) => (0..self.planes.count())
+                .map(|plane| self.planes.weight(plane, number).abs())
+                .fold(0.0, f32::max),
+        };
+        let class = plane.transpose()?;
+        let strengths =
+            (0..self.planes.features()).map(|number| (number, f64::from(strength(number, class))));
+        Ok(greatest(
+            strengths.filter(|&(_, strength)| strength > 0.0).collect(),
+            count,
+            |strength| strength,
+        )
+        .into_iter()
+        .map(|(number, _)| number)
+        .collect())
     }
 
     /// The weights of some features, given by number, in every plane.
@@ -98,9 +145,8 @@ fn plane_labels(classes: &[String]) -> &[String] {
 }
 
 impl Planes {
-    pub(super) fn zeros_for(classes: usize, encoder: &Encoder) -> Result<Self> {
-        limits::WEIGHTS.check(Self::count_for(classes) * encoder.feature_count())?;
-        Ok(Self::zeros(Self::count_for(classes), encoder.widths()))
+    pub(super) fn check_size(count: usize, encoder: &Encoder) -> Result<()> {
+        limits::WEIGHTS.check(count * encoder.feature_count())
     }
 
     /// `numbers` says which feature each of a given plane's weights belongs to.
@@ -119,7 +165,8 @@ impl Planes {
                 given.len()
             )));
         }
-        let mut planes = Self::zeros_for(classes.len(), encoder)?;
+        Self::check_size(count, encoder)?;
+        let mut planes = Self::zeros(count, encoder.widths());
         let mut is_set = vec![false; count];
         for (at, Plane { label, weights, bias }) in given.iter().enumerate() {
             let plane = label.as_ref().map_or(Ok(at), |label| {

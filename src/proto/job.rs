@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use super::timestamp;
 use crate::error::{Error, Invalid, Result, quote};
-use crate::learn::{Convergence, Epoch, StopReason};
+use crate::learn::{Convergence, Epoch, StopReason, Trial};
 use crate::proto as pb;
 use crate::proto::watch_job_response::Event as SentEvent;
 use crate::service::{Event, JobRecord, JobRef, JobRequest, JobState, RequestId, Watched};
@@ -86,6 +86,7 @@ impl From<StopReason> for pb::StopReason {
             StopReason::Converged => Self::Converged,
             StopReason::MaxEpochs => Self::MaxEpochs,
             StopReason::Plateau => Self::Plateau,
+            StopReason::Validation => Self::Validation,
             StopReason::Diverged => Self::Diverged,
         }
     }
@@ -100,11 +101,19 @@ impl From<Convergence> for pb::Convergence {
 impl From<(u64, Watched)> for pb::WatchJobResponse {
     fn from((sequence, watched): (u64, Watched)) -> Self {
         let event = match watched {
-            Watched::Event(Event::Epoch(Epoch { number, mistakes, loss })) => {
-                SentEvent::Epoch(pb::Epoch { number, mistakes, loss: Some(loss) })
+            Watched::Event(Event::Epoch(Epoch { number, mistakes, loss, validation })) => {
+                SentEvent::Epoch(pb::Epoch { number, mistakes, loss: Some(loss), validation })
             }
             Watched::Event(Event::Progress { epoch, fraction }) => {
                 SentEvent::Progress(pb::Progress { epoch, fraction: Some(fraction) })
+            }
+            Watched::Event(Event::Trial(Trial { description, metric, value, kept })) => {
+                SentEvent::Trial(pb::Trial {
+                    description,
+                    metric: pb::Metric::encode(Some(metric)),
+                    value: Some(value),
+                    kept: Some(kept),
+                })
             }
             Watched::Event(Event::Note(note)) => SentEvent::Note(note),
             Watched::Finished(job) => SentEvent::Job(pb::Job::full(&job)),

@@ -24,6 +24,7 @@ impl From<Metrics> for pb::Metrics {
             unknown_labels: label_counts(metrics.unknown_labels).take(MOST_LISTED).collect(),
             auc: metrics.auc,
             average_precision: metrics.average_precision,
+            log_loss: metrics.log_loss,
             rmse: metrics.rmse,
             mae: metrics.mae,
             r2: metrics.r2,

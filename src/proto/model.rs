@@ -98,7 +98,7 @@ impl From<pb::FileLayout> for FileLayout {
 
 impl From<VersionRecord> for pb::Version {
     fn from(version: VersionRecord) -> Self {
-        let training = version.training;
+        let mut training = version.training;
         Self {
             number: version.number,
             job_id: training.as_ref().map(|training| training.job.to_string()).unwrap_or_default(),
@@ -106,6 +106,11 @@ impl From<VersionRecord> for pb::Version {
             columns: columns(&version.schema, &version.roles),
             labels: version.classes,
             feature_count: version.feature_count,
+            has_probabilities: version.has_probabilities,
+            validation_metrics: training
+                .as_mut()
+                .and_then(|training| training.validation.take())
+                .map(Into::into),
             training_metrics: training.map(|training| training.metrics.into()),
             create_time: timestamp(version.created),
         }

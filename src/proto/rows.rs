@@ -1,5 +1,7 @@
 //! Loose rows, from the wire to a batch.
 
+use std::collections::BTreeSet;
+
 use prost_types::value::Kind as Json;
 use prost_types::{Struct, Value};
 
@@ -38,7 +40,7 @@ impl Sent {
         let rows = match self {
             Self::Columns(columns) => {
                 let batch = columns.into_batch(with_truth)?;
-                return Ok(Rows { is_table: batch.rows() > 0, batch });
+                return Ok(Rows { is_table: batch.rows() > 0, batch, named: BTreeSet::new() });
             }
             Self::Rows(rows) => rows,
         };
@@ -52,7 +54,11 @@ impl Sent {
             }
             builder.end_row()?;
         }
-        Ok(Rows { batch: builder.finish()?, is_table: false })
+        let batch = builder.finish()?;
+        let names = rows.iter().flat_map(|row| &row.fields).flat_map(|fields| &fields.fields);
+        let named =
+            names.filter(|(_, value)| is_blank(value)).map(|(name, _)| name.clone()).collect();
+        Ok(Rows { batch, is_table: false, named })
     }
 }
 
@@ -83,8 +89,7 @@ impl Field for Value {
         let invalid = |problem| Invalid::column(name, problem).at(row);
         match &self.kind {
             None | Some(Json::NullValue(_)) => Ok(()),
-            Some(Json::StringValue(string)) if string.is_empty() => Ok(()),
-            Some(Json::ListValue(list)) if list.values.is_empty() => Ok(()),
+            _ if is_blank(self) => Ok(()),
             Some(Json::StringValue(string)) => builder.set(name, Cell::String(string)),
             Some(Json::NumberValue(number)) => builder.set(name, Cell::Number(*number)),
             Some(Json::BoolValue(flag)) => builder.set(name, Cell::Number(u8::from(*flag).into())),
@@ -100,6 +105,15 @@ impl Field for Value {
                 builder.set(name, Cell::Sparse { indices: &indices, values: &values })
             }
         }
+    }
+}
+
+fn is_blank(value: &Value) -> bool {
+    match &value.kind {
+        None | Some(Json::NullValue(_)) => true,
+        Some(Json::StringValue(string)) => string.is_empty(),
+        Some(Json::ListValue(list)) => list.values.is_empty(),
+        Some(_) => false,
     }
 }
 

@@ -6,7 +6,7 @@ use super::known;
 use crate::data::Role;
 use crate::error::{Invalid, Result};
 use crate::features::{FeatureSpec, Level, Tokenizer};
-use crate::learn::{Algorithm, Spec};
+use crate::learn::{Algorithm, Loss, Metric, Spec, Threshold};
 use crate::proto as pb;
 
 /// Pairs an enum with its wire form, whose "unspecified" is `None`.
@@ -32,9 +32,26 @@ macro_rules! wire_enum {
 }
 pub(super) use wire_enum;
 
-wire_enum!(Algorithm <=> Algorithm: Perceptron, Novikoff, Relaxation, Adaline);
-wire_enum!(Level <=> Features: Raw, Standard);
+wire_enum!(Algorithm <=> Algorithm: Perceptron, Novikoff, Relaxation, Adaline, PassiveAggressive, Logistic, Svm, Ridge, Sgd, Auto);
+wire_enum!(Level <=> Features: Raw, Standard, Auto);
+wire_enum!(Loss <=> Loss: Log, Hinge, SquaredHinge, Squared);
+wire_enum!(Metric <=> Metric: LogLoss, Accuracy, BalancedAccuracy, F1, Auc, AveragePrecision, Rmse, Mae);
 wire_enum!(Tokenizer <=> Tokenizer: Unicode, CountVectorizer);
+
+/// Each message has its own type for the same choice.
+macro_rules! decisions {
+    ($($message:ident),+) => {$(
+        impl From<pb::$message::Decision> for Threshold {
+            fn from(decision: pb::$message::Decision) -> Self {
+                match decision {
+                    pb::$message::Decision::Threshold(probability) => Self::Probability(probability),
+                    pb::$message::Decision::ScoreThreshold(score) => Self::Score(score),
+                }
+            }
+        }
+    )+};
+}
+decisions!(training_spec, predict_request, evaluate_request);
 
 /// More starting weights than this are left out of replies, which must stay small.
 const MOST_ECHOED_WEIGHTS: usize = 100_000;
@@ -60,6 +77,9 @@ impl TryFrom<pb::TrainingSpec> for Spec {
                 tokenizer: pb::Tokenizer::decode("tokenizer", spec.tokenizer)?,
                 ignored: spec.ignored_columns.into_iter().collect(),
                 roles,
+                bins: spec.bins,
+                ngrams: spec.ngrams,
+                pairs: spec.pairs.into_iter().map(|pair| [pair.first, pair.second]).collect(),
             },
             positive_label: spec.positive_label,
             learning_rate: spec.learning_rate,
@@ -73,13 +93,25 @@ impl TryFrom<pb::TrainingSpec> for Spec {
             margin: spec.margin,
             initial_planes: spec.initial_planes.into_iter().map(Into::into).collect(),
             initial_spread: spec.initial_spread,
+            l1: spec.l1,
+            l2: spec.l2,
+            adaptive: spec.adaptive,
+            aggressiveness: spec.aggressiveness,
+            epsilon: spec.epsilon,
+            balance_classes: spec.balance_classes,
+            validation_fraction: spec.validation_fraction,
+            probability_slope: spec.probability_slope,
+            loss: pb::Loss::decode("loss", spec.loss)?,
+            metric: pb::Metric::decode("metric", spec.metric)?,
+            class_weights: spec.class_weights.into_iter().collect(),
+            threshold: spec.decision.map(Into::into),
         })
     }
 }
 
 impl From<&Spec> for pb::TrainingSpec {
     fn from(spec: &Spec) -> Self {
-        let FeatureSpec { level, tokenizer, ignored, roles } = &spec.features;
+        let FeatureSpec { level, tokenizer, ignored, roles, bins, ngrams, pairs } = &spec.features;
         let columns = |wanted| {
             roles
                 .iter()
@@ -114,6 +146,30 @@ impl From<&Spec> for pb::TrainingSpec {
                 .map(Into::into)
                 .collect(),
             initial_spread: spec.initial_spread,
+            l1: spec.l1,
+            l2: spec.l2,
+            adaptive: spec.adaptive,
+            aggressiveness: spec.aggressiveness,
+            epsilon: spec.epsilon,
+            balance_classes: spec.balance_classes,
+            validation_fraction: spec.validation_fraction,
+            probability_slope: spec.probability_slope,
+            loss: pb::Loss::encode(spec.loss),
+            metric: pb::Metric::encode(spec.metric),
+            class_weights: spec.class_weights.clone().into_iter().collect(),
+            decision: spec.threshold.map(|threshold| match threshold {
+                Threshold::Probability(probability) => {
+                    pb::training_spec::Decision::Threshold(probability)
+                }
+                Threshold::Score(score) => pb::training_spec::Decision::ScoreThreshold(score),
+            }),
+            bins: *bins,
+            ngrams: *ngrams,
+            pairs: pairs
+                .iter()
+                .cloned()
+                .map(|[first, second]| pb::Pair { first, second })
+                .collect(),
         }
     }
 }

@@ -28,6 +28,7 @@ impl From<pb::Feature> for Feature {
             Some(SentPart::Index(index)) => Part::Index(index),
             Some(SentPart::Category(value)) => Part::Category(value),
             Some(SentPart::Word(word)) => Part::Word(word),
+            Some(SentPart::Derived(_)) => Part::Derived(feature.name),
         };
         Self { column: feature.column, part }
     }
@@ -42,6 +43,7 @@ impl From<Feature> for pb::Feature {
             Part::Index(index) => Some(SentPart::Index(index)),
             Part::Category(value) => Some(SentPart::Category(value)),
             Part::Word(word) => Some(SentPart::Word(word)),
+            Part::Derived(_) => Some(SentPart::Derived(true)),
         };
         Self { name, column: feature.column, part }
     }
@@ -70,6 +72,8 @@ impl TryFrom<pb::GetWeightsRequest> for WeightsRequest {
                 pb::Units::Unspecified | pb::Units::Encoded => Units::Encoded,
                 pb::Units::Original => Units::Original,
             },
+            top: request.top as usize,
+            label: request.label,
             names: request.names.into_iter().collect(),
             page: PageRequest { size: request.page_size, token: request.page_token },
         })

@@ -17,6 +17,8 @@ use crate::store::{
     UploadRecord,
 };
 
+/// A job that kills the server must not do so at every start.
+const MOST_CRASHES: u32 = 5;
 const MOST_ACTIVE_JOBS: usize = 10_000;
 
 pub struct JobRequest {
@@ -76,6 +78,7 @@ impl Service {
             created: SystemTime::now(),
             started: None,
             ended: None,
+            crashes: 0,
             last_sequence: 0,
         };
         edit.change.put(model.tables.jobs().at(place.turn), &record)?;
@@ -125,12 +128,24 @@ impl Service {
             let last_event =
                 self.store.records.backwards(model.tables.events(record.place.turn), None).next();
             let last_sequence = last_event.transpose()?.map_or(0, |event| event.sequence);
-            let was_running = matches!(record.state, JobState::Running);
+            let crashes = record.crashes + u32::from(matches!(record.state, JobState::Running));
+            let was_running = record.started.is_some();
             let job = ActiveJob::new(
                 model.clone(),
-                JobRecord { state: JobState::Queued, ..record },
+                JobRecord { state: JobState::Queued, crashes, ..record },
                 last_sequence,
             );
+            if crashes >= MOST_CRASHES {
+                let message = format!(
+                    "the server died {crashes} times while this job ran; it may need more memory than there is"
+                );
+                self.finish_job(
+                    &job,
+                    &mut model.edit()?,
+                    JobState::Failed { message, diverged: false },
+                )?;
+                continue;
+            }
             if was_running {
                 job.emit(
                     &self.store,

@@ -1,5 +1,6 @@
 //! Predicting and evaluating.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Service;
@@ -7,7 +8,7 @@ use super::versions::Loaded;
 use crate::data::Batch;
 use crate::error::Result;
 use crate::features::Coverage;
-use crate::learn::{Answer, Evaluation, Metrics};
+use crate::learn::{Answer, Asked, Detail, Evaluation, Metrics, Threshold};
 
 /// A prediction with less work than this is over before another thread could have woken up.
 const INLINE_WORK: usize = 1 << 18;
@@ -16,17 +17,22 @@ pub struct Rows {
     pub batch: Batch,
     /// Whether they came as columns, where one that is absent is a mistake and not a gap.
     pub is_table: bool,
+    /// Fields that were sent without a value, which the batch may lack.
+    pub named: BTreeSet<String>,
 }
 
 pub struct Prediction {
     pub version: Arc<Loaded>,
+    pub asked: Asked,
     pub answers: Vec<Answer>,
+    pub details: Vec<Detail>,
     pub coverage: Coverage,
 }
 
 /// An evaluation under way.
 pub struct OpenEvaluation {
     version: Arc<Loaded>,
+    threshold: Option<Threshold>,
     rows: usize,
     evaluation: Evaluation,
     coverage: Coverage,
@@ -52,13 +58,15 @@ impl Service {
         model: &str,
         number: Option<u32>,
         rows: Rows,
+        asked: Asked,
     ) -> Result<Prediction> {
         let version = self.version(model, number).await?;
         let is_small = version.predictor.work(&rows.batch) < INLINE_WORK;
         let predict = move || {
             let mut coverage = Coverage::default();
-            let answers = answer(&version, &rows, &mut coverage)?;
-            Ok(Prediction { version, answers, coverage })
+            rows.check(&version, &mut coverage)?;
+            let (answers, details) = version.predictor.predict(&rows.batch, asked)?;
+            Ok(Prediction { version, asked, answers, details, coverage })
         };
         if is_small { predict() } else { self.offload(|_| predict()).await }
     }
@@ -67,10 +75,17 @@ impl Service {
         self: &Arc<Self>,
         model: &str,
         number: Option<u32>,
+        threshold: Option<Threshold>,
     ) -> Result<OpenEvaluation> {
         let version = self.version(model, number).await?;
         let evaluation = Evaluation::new(&version.predictor.classes);
-        Ok(OpenEvaluation { version, rows: 0, evaluation, coverage: Coverage::default() })
+        Ok(OpenEvaluation {
+            version,
+            threshold,
+            rows: 0,
+            evaluation,
+            coverage: Coverage::default(),
+        })
     }
 }
 
@@ -80,9 +95,9 @@ impl OpenEvaluation {
     }
 
     pub fn append(&mut self, rows: &Rows) -> Result<()> {
-        let answers = answer(&self.version, rows, &mut self.coverage)?;
-        self.rows += answers.len();
-        self.evaluation.see_batch(&rows.batch, &answers)
+        rows.check(&self.version, &mut self.coverage)?;
+        self.rows += rows.batch.rows();
+        self.evaluation.see_batch(&self.version.predictor, &rows.batch, self.threshold)
     }
 
     pub fn finish(self) -> Result<Evaluated> {
@@ -93,7 +108,13 @@ impl OpenEvaluation {
     }
 }
 
-fn answer(version: &Loaded, rows: &Rows, coverage: &mut Coverage) -> Result<Vec<Answer>> {
-    coverage.see(version.predictor.encoder.schema(), &rows.batch, rows.is_table)?;
-    version.predictor.predict(&rows.batch)
+impl Rows {
+    fn check(&self, version: &Loaded, coverage: &mut Coverage) -> Result<()> {
+        Ok(coverage.see(
+            version.predictor.encoder.schema(),
+            &self.batch,
+            self.is_table,
+            &self.named,
+        )?)
+    }
 }

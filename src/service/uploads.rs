@@ -21,6 +21,7 @@ pub struct OpenUpload {
     model: Arc<Model>,
     header: UploadHeader,
     summary: Summary,
+    content_hash: u64,
     segment: SegmentWriter,
 }
 
@@ -38,6 +39,9 @@ impl OpenUpload {
             record.declared.admit(earlier, &new).map_err(|fault| batch.locate(fault))?;
         }
         self.summary.add(&new)?;
+        if self.header.request_id.is_some() {
+            self.content_hash = self.content_hash.wrapping_add(batch.content_hash());
+        }
         self.segment.append(batch)
     }
 }
@@ -59,11 +63,11 @@ impl Service {
                 .map_err(invalid)?;
         }
         let (model, segment) = (self.model(&header.model)?, self.store.new_segment()?);
-        Ok(OpenUpload { model, header, summary: Summary::default(), segment })
+        Ok(OpenUpload { model, header, summary: Summary::default(), content_hash: 0, segment })
     }
 
     pub fn commit_upload(&self, upload: OpenUpload) -> Result<UploadRecord> {
-        let OpenUpload { model, header, summary, segment } = upload;
+        let OpenUpload { model, header, summary, content_hash, segment } = upload;
         if summary.schema.is_empty() {
             let lacking = if summary.rows == 0 { "there are none" } else { "they have no columns" };
             let problem =
@@ -72,8 +76,14 @@ impl Service {
         }
         // The long sync comes before the lock, so that other writers need not wait for it.
         let (created, request_id) = (SystemTime::now(), header.request_id);
-        let mut upload =
-            UploadRecord { id: 0, created, request_id, summary, segment: segment.finish()? };
+        let mut upload = UploadRecord {
+            id: 0,
+            created,
+            request_id,
+            summary,
+            content_hash,
+            segment: segment.finish()?,
+        };
         let mut edit = match self.admit_upload(&model, &upload) {
             Ok(Admission::New(edit)) => edit,
             Ok(Admission::RetryOf(first)) => return self.discard(&upload).and(Ok(*first)),
@@ -97,7 +107,7 @@ impl Service {
         if let Some(request_id) = &upload.request_id
             && let Some(first) = self.upload_with_request_id(model, request_id)?
         {
-            if first.summary == upload.summary {
+            if first.content_hash == upload.content_hash {
                 return Ok(Admission::RetryOf(Box::new(first)));
             }
             refuse!(Error::AlreadyExists(format!(

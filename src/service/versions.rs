@@ -25,6 +25,9 @@ pub struct WeightsRequest {
     pub units: Units,
     /// Empty for all.
     pub names: HashSet<String>,
+    /// If not 0, how many of the strongest features, perhaps for one class.
+    pub top: usize,
+    pub label: Option<String>,
     pub page: PageRequest,
 }
 
@@ -51,6 +54,7 @@ impl Edit<'_> {
             roles: predictor.encoder.roles().collect(),
             classes: predictor.classes.clone(),
             feature_count: predictor.encoder.feature_count() as u64,
+            has_probabilities: predictor.has_probabilities(),
             training,
         };
         self.change.put(self.tables().predictors().at(number), &predictor)?;
@@ -132,7 +136,11 @@ impl Service {
 
         let (mut numbers, mut features, mut bytes) = (Vec::new(), Vec::new(), 0);
         let mut next_token = String::new();
-        for number in first..encoder.feature_count() {
+        let strongest = (request.top > 0)
+            .then(|| version.predictor.strongest(request.top, request.label.as_deref()))
+            .transpose()?;
+        for rank in first..strongest.as_ref().map_or(encoder.feature_count(), Vec::len) {
+            let number = strongest.as_ref().map_or(rank, |strongest| strongest[rank]);
             let feature = encoder.feature(number);
             let name = feature.to_string();
             if !request.names.is_empty() && !request.names.contains(&name) {
@@ -141,7 +149,7 @@ impl Service {
             if bytes > PAGE_BYTES
                 || request.page.size > 0 && numbers.len() == request.page.size as usize
             {
-                next_token = format!("{}.{number}", version.number);
+                next_token = format!("{}.{rank}", version.number);
                 break;
             }
             bytes += 2 * name.len() + 16 + size_of::<f64>() * classes.len().max(1);

@@ -14,7 +14,7 @@ use super::active_job::ActiveJob;
 use super::queue::Next;
 use crate::data::{Batch, Samples};
 use crate::error::{Error, Result};
-use crate::learn::{Epoch, Observer, Prepared, Trained};
+use crate::learn::{Epoch, Observer, Prepared, Trained, Trial, choose};
 use crate::store::{Event, JobRecord, JobState, Training};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
@@ -52,23 +52,32 @@ impl Service {
     }
 
     fn run(&self, job: &ActiveJob, pool: &ThreadPool) -> Result<()> {
-        let outcome = self.mark_running(job).and_then(|()| {
+        let outcome = self.mark(job, JobState::Running).and_then(|()| {
             let panicked = |_| Error::Internal("a job panicked".into());
             catch_unwind(AssertUnwindSafe(|| pool.install(|| self.train(job)))).map_err(panicked)?
         });
-        if matches!(outcome, Err(Error::Cancelled | Error::ShuttingDown)) {
-            return Ok(());
+        match outcome {
+            Err(Error::Cancelled) => return Ok(()),
+            // A job that is found running at start-up is suspected of having killed the server.
+            Err(Error::ShuttingDown) => return self.mark(job, JobState::Queued),
+            _ => {}
         }
         let mut edit = job.model.edit()?;
         if job.record().state.is_finished() {
             return Ok(());
         }
-        let succeeded =
-            outcome.and_then(|Trained { predictor, spec, report, training_metrics }| {
-                let training = Training { job: job.record().id, spec, metrics: training_metrics };
+        let succeeded = outcome.and_then(
+            |Trained { predictor, spec, report, training_metrics, validation_metrics }| {
+                let training = Training {
+                    job: job.record().id,
+                    spec,
+                    metrics: training_metrics,
+                    validation: validation_metrics,
+                };
                 let version = edit.add_version(predictor, Some(training), job.turn)?.number;
                 Ok(JobState::Succeeded { version, promoted: edit.to_serve.is_some(), report })
-            });
+            },
+        );
         let state = succeeded.unwrap_or_else(|error| JobState::Failed {
             message: error.disclose(),
             diverged: matches!(error, Error::Diverged { .. }),
@@ -76,17 +85,17 @@ impl Service {
         self.finish_job(job, &mut edit, state)
     }
 
-    fn mark_running(&self, job: &ActiveJob) -> Result<()> {
+    fn mark(&self, job: &ActiveJob, state: JobState) -> Result<()> {
         let mut edit = job.model.edit()?;
-        let queued = job.record();
-        if queued.state.is_finished() {
+        let before = job.record();
+        if before.state.is_finished() {
             return Err(Error::Cancelled);
         }
         let started = Some(SystemTime::now());
-        let running = JobRecord { state: JobState::Running, started, ..JobRecord::clone(&queued) };
-        edit.change.put(job.model.tables.jobs().at(job.turn), &running)?;
+        let after = JobRecord { state, started, ..JobRecord::clone(&before) };
+        edit.change.put(job.model.tables.jobs().at(job.turn), &after)?;
         edit.commit(&self.store)?;
-        job.publish(running);
+        job.publish(after);
         Ok(())
     }
 
@@ -95,20 +104,22 @@ impl Service {
         let (uploads, summary) = self.chosen_uploads(&job.model, &record.uploads)?;
         let reporter =
             Reporter { service: self, job, rows: record.rows, epoch: 0.into(), done: 0.into() };
-        let cached =
-            self.prepared.get(&record).filter(|cached| cached.suits(&summary, &record.spec));
-        let prepared = match cached {
+        let open = || Ok(Reported { samples: self.store.samples(&uploads)?, reporter: &reporter });
+        let choice = choose(open, &summary, &record.spec, &reporter)?;
+        let prepared = match self
+            .prepared
+            .get(&record)
+            .filter(|cached| cached.suits(&summary, &choice.spec))
+        {
             Some(prepared) => prepared,
             None => {
                 // The old rows go first, so that both are never in memory at once.
                 self.prepared.clear();
-                let samples =
-                    Reported { samples: self.store.samples(&uploads)?, reporter: &reporter };
-                Arc::new(Prepared::new(&samples, &summary, &record.spec, &reporter)?)
+                Arc::new(Prepared::new(&open()?, &summary, &choice.spec, &reporter)?)
             }
         };
         self.prepared.keep(&record, &prepared);
-        prepared.train(&summary, &record.spec, &reporter)
+        prepared.train(choice, &reporter)
     }
 }
 
@@ -143,6 +154,14 @@ impl Observer for Reporter<'_> {
 
     fn record(&self, epoch: Epoch) {
         self.job.emit(&self.service.store, Event::Epoch(epoch));
+    }
+
+    fn note(&self, note: String) {
+        self.job.emit(&self.service.store, Event::Note(note));
+    }
+
+    fn tried(&self, trial: Trial) {
+        self.job.emit(&self.service.store, Event::Trial(trial));
     }
 }
 

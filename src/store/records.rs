@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use crate::data::{Declaration, FileLayout, Role, Schema, Summary, Task};
 use crate::error::Invalid;
-use crate::learn::{Epoch, Metrics, Report, Spec};
+use crate::learn::{Epoch, Metrics, Report, Spec, Trial};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ModelRecord {
@@ -62,6 +62,8 @@ pub struct UploadRecord {
     pub created: SystemTime,
     pub request_id: Option<RequestId>,
     pub summary: Summary,
+    /// With a request id, a hash of the rows that tells a retry from a mistake.
+    pub content_hash: u64,
     pub segment: Segment,
 }
 
@@ -93,6 +95,8 @@ pub struct JobRecord {
     pub created: SystemTime,
     pub started: Option<SystemTime>,
     pub ended: Option<SystemTime>,
+    /// How many times the server has died, and not merely stopped, while it ran.
+    pub crashes: u32,
     /// Once it has finished, the sequence number of its last event, which is this record.
     pub last_sequence: u64,
 }
@@ -137,6 +141,7 @@ pub enum Event {
     Epoch(Epoch),
     Progress { epoch: Option<u32>, fraction: f64 },
     Note(String),
+    Trial(Trial),
 }
 
 /// What can be said about a version without loading its weights.
@@ -148,6 +153,7 @@ pub struct VersionRecord {
     pub roles: BTreeMap<String, Role>,
     pub classes: Vec<String>,
     pub feature_count: u64,
+    pub has_probabilities: bool,
     pub training: Option<Training>,
 }
 
@@ -157,4 +163,5 @@ pub struct Training {
     pub job: Uuid,
     pub spec: Spec,
     pub metrics: Metrics,
+    pub validation: Option<Metrics>,
 }

@@ -20,6 +20,8 @@ pub struct ClassTally {
     positions: HashMap<String, usize>,
     confusion: HashMap<(usize, usize), u64>,
     ranked: Vec<Ranked>,
+    /// The log loss of the rows that have one, and their weight.
+    log_loss: (f64, f64),
 }
 
 #[derive(Default)]
@@ -41,6 +43,7 @@ impl ClassTally {
             positions: classes.iter().cloned().zip(0..).collect(),
             confusion: HashMap::new(),
             ranked: Vec::new(),
+            log_loss: (0.0, 0.0),
         }
     }
 
@@ -54,7 +57,16 @@ impl ClassTally {
         Ok(self.labels.len() - 1)
     }
 
-    pub fn see(&mut self, actual: usize, weight: f64, Answer { class, score }: Answer) {
+    pub fn see(
+        &mut self,
+        actual: usize,
+        weight: f64,
+        Answer { class, score, .. }: Answer,
+        log: Option<f64>,
+    ) {
+        if let Some(log) = log {
+            self.log_loss = (self.log_loss.0 - weight * log, self.log_loss.1 + weight);
+        }
         self.labels[actual].rows += 1;
         self.labels[actual].actual += weight;
         self.labels[class].predicted += weight;
@@ -109,6 +121,7 @@ impl ClassTally {
             confusion: cells.into_iter().map(|((a, p), rows)| (label(a), label(p), rows)).collect(),
             unknown_labels: unknown.iter().map(|tally| (tally.label.clone(), tally.rows)).collect(),
             auc,
+            log_loss: ratio(self.log_loss.0, self.log_loss.1),
             average_precision,
             notes,
             ..Metrics::default()

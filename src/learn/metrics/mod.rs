@@ -1,15 +1,18 @@
 //! Compares answers with the truth.
 
 mod classes;
+mod metric;
 mod numbers;
 mod ranking;
 
 use classes::ClassTally;
+pub use metric::Metric;
 use numbers::ErrorTally;
 use serde::{Deserialize, Serialize};
 
-use super::Answer;
-use crate::data::{Batch, LabelCounts, Task, Truth};
+use super::predictor::Scored;
+use super::{Answer, Predictor, Threshold};
+use crate::data::{Batch, LabelCounts, Truth};
 use crate::error::{Invalid, Result, refuse};
 
 /// Each field is described in `metrics.proto`.
@@ -25,6 +28,7 @@ pub struct Metrics {
     pub unknown_labels: LabelCounts,
     pub auc: Option<f64>,
     pub average_precision: Option<f64>,
+    pub log_loss: Option<f64>,
     pub rmse: Option<f64>,
     pub mae: Option<f64>,
     pub r2: Option<f64>,
@@ -61,35 +65,50 @@ impl Evaluation {
         Self { rows: 0, tally }
     }
 
+    /// What metrics need from a row's scores: the answer, and the true class's log probability.
+    pub(super) fn read(
+        scored: Scored,
+        truth: f64,
+        classes: usize,
+        threshold: f64,
+    ) -> (Answer, Option<f64>) {
+        (scored.answer(classes, threshold), scored.logs.get(truth as usize).copied())
+    }
+
     /// `truth` is the target, or the position of the row's class.
-    pub(super) fn see(&mut self, truth: f64, weight: f64, answer: Answer) {
+    pub(super) fn see(&mut self, truth: f64, weight: f64, (answer, log): (Answer, Option<f64>)) {
         self.rows += 1;
         match &mut self.tally {
-            Tally::Classes(tally) => tally.see(truth as usize, weight, answer),
+            Tally::Classes(tally) => tally.see(truth as usize, weight, answer, log),
             Tally::Numbers(tally) => tally.see(truth, weight, answer.score),
         }
     }
 
-    pub fn see_batch(&mut self, batch: &Batch, answers: &[Answer]) -> Result<()> {
+    pub fn see_batch(
+        &mut self,
+        predictor: &Predictor,
+        batch: &Batch,
+        threshold: Option<Threshold>,
+    ) -> Result<()> {
         if batch.rows() == 0 {
             return Ok(());
         }
-        let truth = batch.required_truth()?;
-        let task = if let Tally::Classes(_) = self.tally {
-            Task::Classification
-        } else {
-            Task::Regression
+        let (truth, threshold) = (batch.required_truth()?, predictor.threshold(threshold)?);
+        predictor.task().admit(truth.task())?;
+        let truths: Vec<_> = match (truth, &mut self.tally) {
+            (Truth::Labels(labels), Tally::Classes(tally)) => labels
+                .iter()
+                .map(|label| tally.position(label).map(|at| at as f64))
+                .collect::<Result<_>>()?,
+            (Truth::Targets(targets), _) => targets.iter().collect(),
+            (Truth::Labels(_), Tally::Numbers(_)) => return Ok(()),
         };
-        task.admit(truth.task())?;
-        for (row, &answer) in answers.iter().enumerate() {
-            let truth = match (truth, &mut self.tally) {
-                (Truth::Labels(labels), Tally::Classes(tally)) => {
-                    tally.position(labels.get(row))? as f64
-                }
-                (Truth::Targets(targets), _) => targets.get(row),
-                (Truth::Labels(_), Tally::Numbers(_)) => continue,
-            };
-            self.see(truth, batch.weight(row), answer);
+        let classes = predictor.classes.len();
+        let readings = predictor.map_rows(batch, |row, _, scored| {
+            Self::read(scored, truths[row], classes, threshold)
+        })?;
+        for (row, reading) in readings.into_iter().enumerate() {
+            self.see(truths[row], batch.weight(row), reading);
         }
         Ok(())
     }

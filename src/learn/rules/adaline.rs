@@ -4,18 +4,26 @@
 
 use super::{Method, Setup};
 use crate::error::Result;
+use crate::features::Level;
 use crate::learn::dataset::Example;
 use crate::learn::driver::{Goal, Plan};
 use crate::learn::full_batch::{FullBatch, sum_steps};
+use crate::learn::loss::{Gradient, Loss};
 use crate::learn::mini_batch::MiniBatch;
 use crate::learn::planes::Planes;
 use crate::learn::random::Random;
 use crate::learn::step::{Rule, Step};
 
-pub(super) const METHOD: Method =
-    Method { name: "adaline", goal: Goal::LeastLoss, settings: &["batch_size", "tolerance"], plan };
+pub(super) const METHOD: Method = Method {
+    name: "adaline",
+    goal: Goal::LeastLoss,
+    regresses: true,
+    averages: false,
+    settings: &["learning_rate", "batch_size", "tolerance", "average", "initial weights"],
+    plan,
+};
 
-fn plan(setup: Setup) -> Result<Plan> {
+fn plan<'a>(setup: Setup<'a, '_>) -> Result<Plan<'a>> {
     let (data, keep_history) = (setup.data, setup.keep_history);
     let batch = setup.spec.batch_size.map(|size| size as usize).filter(|&size| size < data.rows);
     let rate = match (setup.spec.learning_rate, batch) {
@@ -26,18 +34,23 @@ fn plan(setup: Setup) -> Result<Plan> {
             (size.max(10) as f64 * data.largest_weight * (data.squared_radius + 1.0)).recip()
         }
     };
-    let rule = Adaline { rate };
+    setup.spec.learning_rate = Some(rate);
+    // On raw features progress can be so slow that it would pass for convergence.
+    if setup.spec.features.level == Some(Level::Raw) {
+        setup.spec.tolerance.get_or_insert(0.0);
+    }
+    let rule = Gradient { loss: Loss::Squared, rate };
     let untrained = untrained_loss(&setup)?;
     Ok(match batch {
         // With a stable rate J only falls, whereas smaller batches leave it noisy.
         None => {
             let trainer = FullBatch::new(rule, data, setup.start, keep_history);
-            Plan { ceiling: 1.001 * untrained, ..Plan::new(trainer, rate) }
+            Plan { ceiling: 1.001 * untrained, ..Plan::new(trainer) }
         }
-        Some(1) => Plan { ceiling: 10.0 * untrained, ..setup.online(rule, rate) },
+        Some(1) => Plan { ceiling: 10.0 * untrained, ..setup.online(rule) },
         Some(size) => {
             let trainer = MiniBatch::new(rule, data, setup.start, keep_history, size);
-            Plan { ceiling: 10.0 * untrained, ..Plan::new(trainer, rate) }
+            Plan { ceiling: 10.0 * untrained, ..Plan::new(trainer) }
         }
     })
 }
@@ -53,7 +66,10 @@ fn untrained_loss(Setup { data, start, observer, .. }: &Setup) -> Result<f64> {
     if start.is_zero() {
         return Ok(at_zero);
     }
-    Ok(sum_steps(&Adaline { rate: 0.0 }, data, start, *observer)?.1.loss.max(at_zero))
+    Ok(sum_steps(&Gradient { loss: Loss::Squared, rate: 0.0 }, data, start, *observer)?
+        .1
+        .loss
+        .max(at_zero))
 }
 
 /// The largest eigenvalue of J's Hessian, by power iteration. Descent is stable at any rate below
@@ -63,9 +79,9 @@ fn steepest_curvature(Setup { data, observer, .. }: &Setup) -> Result<f64> {
     struct Hessian(f64);
     impl Rule for Hessian {
         #[inline(always)]
-        fn step(&self, score: f64, _target: f64, example: &Example) -> Step {
+        fn step(&self, score: f64, _target: f64, example: &Example, _: &mut f32) -> Step {
             let step = self.0 * f64::from(example.weight) * score;
-            Step { weights: step, bias: step, loss: 0.0 }
+            Step::uniform(step, 0.0)
         }
     }
 
@@ -80,24 +96,4 @@ fn steepest_curvature(Setup { data, observer, .. }: &Setup) -> Result<f64> {
         image = sum_steps(&Hessian(upper_bound.recip()), data, &direction, *observer)?.0;
     }
     Ok(if image.norm() > 0.0 { image.norm() * upper_bound } else { upper_bound })
-}
-
-struct Adaline {
-    rate: f64,
-}
-
-impl Rule for Adaline {
-    #[inline(always)]
-    fn step(&self, score: f64, target: f64, example: &Example) -> Step {
-        let (error, weight) = (target - score, f64::from(example.weight));
-        let step = self.rate * weight * error;
-        Step { weights: step, bias: step, loss: 0.5 * weight * error * error }
-    }
-}
-
-#[test]
-fn it_steps_by_the_error_even_on_the_right_side() {
-    let step = Adaline { rate: 0.25 }.step(3.0, 1.0, &super::example(1.0));
-
-    assert_eq!(step, Step { weights: -0.5, bias: -0.5, loss: 2.0 });
 }

@@ -2,8 +2,11 @@
 
 mod adaline;
 mod novikoff;
+mod passive_aggressive;
 mod perceptron;
+mod regularised;
 mod relaxation;
+mod sgd;
 
 pub use perceptron::Convergence;
 use serde::{Deserialize, Serialize};
@@ -22,6 +25,12 @@ pub enum Algorithm {
     Novikoff,
     Relaxation,
     Adaline,
+    PassiveAggressive,
+    Logistic,
+    Svm,
+    Ridge,
+    Sgd,
+    Auto,
 }
 
 impl Algorithm {
@@ -31,6 +40,12 @@ impl Algorithm {
             Self::Novikoff => &novikoff::METHOD,
             Self::Relaxation => &relaxation::METHOD,
             Self::Adaline => &adaline::METHOD,
+            Self::PassiveAggressive => &passive_aggressive::METHOD,
+            Self::Logistic => &regularised::LOGISTIC,
+            Self::Svm => &regularised::SVM,
+            Self::Ridge => &regularised::RIDGE,
+            Self::Sgd => &sgd::METHOD,
+            Self::Auto => &regularised::AUTO,
         }
     }
 }
@@ -39,14 +54,18 @@ impl Algorithm {
 pub(super) struct Method {
     pub name: &'static str,
     pub goal: Goal,
+    pub regresses: bool,
+    /// Whether it keeps the mean of its weights by default, if it does not converge.
+    pub averages: bool,
     /// The settings that it takes, beyond those that all do.
     pub settings: &'static [&'static str],
-    pub plan: for<'a> fn(Setup<'a>) -> Result<Plan<'a>>,
+    pub plan: for<'a> fn(Setup<'a, '_>) -> Result<Plan<'a>>,
 }
 
 /// What an algorithm starts from.
-pub(super) struct Setup<'a> {
-    pub spec: &'a Spec,
+pub(super) struct Setup<'a, 's> {
+    /// The algorithm writes the defaults that it uses into this.
+    pub spec: &'s mut Spec,
     pub data: &'a Dataset,
     pub start: Planes,
     /// Whether the mean of the weights may be wanted at the end.
@@ -54,20 +73,20 @@ pub(super) struct Setup<'a> {
     pub observer: &'a dyn Observer,
 }
 
-impl<'a> Setup<'a> {
-    fn online(self, rule: impl Rule + 'a, learning_rate: f64) -> Plan<'a> {
-        Plan::new(Online::new(rule, self.data, self.start, self.keep_history), learning_rate)
+impl<'a> Setup<'a, '_> {
+    fn online(self, rule: impl Rule + 'a) -> Plan<'a> {
+        Plan::new(Online::new(rule, self.data, self.start, self.keep_history))
     }
 
     /// For a rule whose step is the learning rate times something that the weights' scale does not
     /// affect. From zero the rate only scales the result, so it is applied last, where its
     /// rounding cannot decide a tie.
     fn scale_free<R: Rule + 'a>(self, rule: impl FnOnce(f64) -> R) -> Plan<'a> {
-        let rate = self.spec.learning_rate.unwrap_or(1.0);
+        let rate = *self.spec.learning_rate.get_or_insert(1.0);
         if self.start.is_zero() {
-            Plan { gain: rate, ..self.online(rule(1.0), rate) }
+            Plan { gain: rate, ..self.online(rule(1.0)) }
         } else {
-            self.online(rule(rate), rate)
+            self.online(rule(rate))
         }
     }
 

@@ -11,7 +11,9 @@ use crate::learn::step::{Rule, Step};
 pub(super) const METHOD: Method = Method {
     name: "novikoff",
     goal: Goal::NoMistakes,
-    settings: &[],
+    regresses: false,
+    averages: true,
+    settings: &["learning_rate", "average", "initial weights"],
     plan: |setup| {
         let squared_radius = setup.squared_radius();
         Ok(setup.scale_free(|rate| Novikoff { rate, squared_radius }))
@@ -25,10 +27,10 @@ struct Novikoff {
 
 impl Rule for Novikoff {
     #[inline(always)]
-    fn step(&self, score: f64, target: f64, example: &Example) -> Step {
+    fn step(&self, score: f64, target: f64, example: &Example, _: &mut f32) -> Step {
         let weight = f64::from(example.weight);
         let step = self.rate * weight * target;
-        Step { weights: step, bias: step * self.squared_radius, loss: weight * score.abs() }
+        Step { bias: step * self.squared_radius, ..Step::uniform(step, weight * score.abs()) }
             .if_mistaken(score, target)
     }
 }
@@ -37,6 +39,9 @@ impl Rule for Novikoff {
 fn the_bias_moves_by_the_squared_radius() {
     let (rule, row) = (Novikoff { rate: 0.5, squared_radius: 8.0 }, super::example(1.0));
 
-    assert_eq!(rule.step(3.0, -1.0, &row), Step { weights: -0.5, bias: -4.0, loss: 3.0 });
-    assert_eq!(rule.step(3.0, 1.0, &row), Step::default());
+    assert_eq!(
+        rule.step(3.0, -1.0, &row, &mut 0.0),
+        Step { bias: -4.0, ..Step::uniform(-0.5, 3.0) }
+    );
+    assert_eq!(rule.step(3.0, 1.0, &row, &mut 0.0), Step::default());
 }

@@ -15,7 +15,9 @@ use crate::learn::step::{Rule, Step};
 pub(super) const METHOD: Method = Method {
     name: "perceptron",
     goal: Goal::NoMistakes,
-    settings: &[],
+    regresses: false,
+    averages: true,
+    settings: &["learning_rate", "average", "initial weights"],
     plan: |setup| Ok(setup.scale_free(|rate| Perceptron { rate })),
 };
 
@@ -25,10 +27,10 @@ struct Perceptron {
 
 impl Rule for Perceptron {
     #[inline(always)]
-    fn step(&self, score: f64, target: f64, example: &Example) -> Step {
+    fn step(&self, score: f64, target: f64, example: &Example, _: &mut f32) -> Step {
         let weight = f64::from(example.weight);
         let step = self.rate * weight * target;
-        Step { weights: step, bias: step, loss: weight * score.abs() }.if_mistaken(score, target)
+        Step::uniform(step, weight * score.abs()).if_mistaken(score, target)
     }
 }
 
@@ -63,7 +65,7 @@ impl Convergence {
 fn it_moves_only_on_a_mistake_and_a_tie_is_positive() {
     let (rule, row) = (Perceptron { rate: 0.5 }, super::example(2.0));
 
-    assert_eq!(rule.step(-3.0, 1.0, &row), Step { weights: 1.0, bias: 1.0, loss: 6.0 });
-    assert_eq!(rule.step(0.0, -1.0, &row), Step { weights: -1.0, bias: -1.0, loss: 0.0 });
-    assert_eq!(rule.step(0.0, 1.0, &row), Step::default());
+    assert_eq!(rule.step(-3.0, 1.0, &row, &mut 0.0), Step::uniform(1.0, 6.0));
+    assert_eq!(rule.step(0.0, -1.0, &row, &mut 0.0), Step::uniform(-1.0, 0.0));
+    assert_eq!(rule.step(0.0, 1.0, &row, &mut 0.0), Step::default());
 }

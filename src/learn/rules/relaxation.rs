@@ -12,12 +12,18 @@ use crate::learn::dataset::Example;
 use crate::learn::driver::{Goal, Plan};
 use crate::learn::step::{Rule, Step};
 
-pub(super) const METHOD: Method =
-    Method { name: "relaxation", goal: Goal::NoMistakes, settings: &["margin"], plan };
+pub(super) const METHOD: Method = Method {
+    name: "relaxation",
+    goal: Goal::NoMistakes,
+    regresses: false,
+    averages: true,
+    settings: &["learning_rate", "margin", "average", "initial weights"],
+    plan,
+};
 
-fn plan(mut setup: Setup) -> Result<Plan> {
-    let (spec, data, squared_radius) = (setup.spec, setup.data, setup.squared_radius());
-    let margin = spec.margin.unwrap_or(1.0);
+fn plan<'a>(mut setup: Setup<'a, '_>) -> Result<Plan<'a>> {
+    let (data, squared_radius, spec) = (setup.data, setup.squared_radius(), &mut *setup.spec);
+    let margin = *spec.margin.get_or_insert(1.0);
     if !spec.gives_start() {
         setup.start.biases.fill(0.1);
     }
@@ -26,7 +32,7 @@ fn plan(mut setup: Setup) -> Result<Plan> {
         refuse!(Invalid::field("margin", problem));
     }
     let stable_rate = squared_radius.recip();
-    let rate = spec.learning_rate.unwrap_or(stable_rate);
+    let rate = *spec.learning_rate.get_or_insert(stable_rate);
     // A stable run's scores stay near the margin and the starting scores; an unstable run's grow
     // by a factor with each mistake.
     let usual_score = margin + setup.start.norm() * (squared_radius + 1.0).sqrt();
@@ -34,7 +40,7 @@ fn plan(mut setup: Setup) -> Result<Plan> {
     let ceiling = if rate > stable_rate { 1e3 * usual_loss } else { f64::MAX };
 
     let rule = Relaxation { rate: rate / data.largest_weight, margin, squared_radius };
-    Ok(Plan { ceiling, ..setup.online(rule, rate) })
+    Ok(Plan { ceiling, ..setup.online(rule) })
 }
 
 struct Relaxation {
@@ -45,10 +51,10 @@ struct Relaxation {
 
 impl Rule for Relaxation {
     #[inline(always)]
-    fn step(&self, score: f64, target: f64, example: &Example) -> Step {
+    fn step(&self, score: f64, target: f64, example: &Example, _: &mut f32) -> Step {
         let weight = f64::from(example.weight);
         let step = self.rate * weight * target * (score.abs() + self.margin);
-        Step { weights: step, bias: step * self.squared_radius, loss: weight * score.abs() }
+        Step { bias: step * self.squared_radius, ..Step::uniform(step, weight * score.abs()) }
             .if_mistaken(score, target)
     }
 }
@@ -58,6 +64,6 @@ fn the_step_grows_with_the_mistake() {
     let rule = Relaxation { rate: 0.25, margin: 1.0, squared_radius: 4.0 };
     let row = super::example(1.0);
 
-    assert_eq!(rule.step(-3.0, 1.0, &row), Step { weights: 1.0, bias: 4.0, loss: 3.0 });
-    assert_eq!(rule.step(0.5, 1.0, &row), Step::default());
+    assert_eq!(rule.step(-3.0, 1.0, &row, &mut 0.0), Step { bias: 4.0, ..Step::uniform(1.0, 3.0) });
+    assert_eq!(rule.step(0.5, 1.0, &row, &mut 0.0), Step::default());
 }

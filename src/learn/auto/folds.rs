@@ -1,0 +1,241 @@
+//! Cross-validation on a bounded sample, with a bounded amount of work.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
+use super::{Candidate, L2_STEP, Trial};
+use crate::data::{Loaded, Samples, Subset, Summary};
+use crate::error::Result;
+use crate::features::knob;
+use crate::kernel::vectorised;
+use crate::learn::dataset::Dataset;
+use crate::learn::driver::{Epoch, Observer};
+use crate::learn::held_out::HeldOut;
+use crate::learn::planes::Planes;
+use crate::learn::random::Random;
+use crate::learn::solver::Problem;
+use crate::learn::split::Groups;
+use crate::learn::{Algorithm, Loss, Prepared, Spec};
+
+/// The search sees at most this many rows, bytes of rows, and scores.
+const MOST_ROWS: usize = 100_000;
+const MOST_BYTES: usize = 32 << 20;
+const MOST_SCORES: usize = 1 << 24;
+/// It tries nothing new after this many vector operations, which take about ten seconds.
+const MOST_WORK: usize = 1 << 33;
+/// It adds no features that would give all the samples more values than this.
+const MOST_VALUES: usize = 1 << 28;
+/// More folds are validated until they hold about this many rows.
+const ENOUGH_HELD_OUT: usize = 1500;
+
+pub struct Folds<'a> {
+    pub summary: &'a Summary,
+    pub rows: usize,
+    pub row_bytes: usize,
+    pub mean_weight: f64,
+    sample: Loaded,
+    /// The held-out rows and the training rows of each fold that is used.
+    parts: Vec<[Vec<usize>; 2]>,
+    observer: &'a dyn Observer,
+    work: AtomicUsize,
+}
+
+impl<'a> Folds<'a> {
+    /// Five folds, or with `fraction` one split.
+    pub fn new(
+        samples: &dyn Samples,
+        groups: &Groups,
+        summary: &'a Summary,
+        spec: &Spec,
+        fraction: Option<f64>,
+        observer: &'a dyn Observer,
+    ) -> Result<Self> {
+        let most = MOST_ROWS
+            .min(MOST_BYTES / groups.row_bytes.max(1))
+            .min(MOST_SCORES / summary.labels.len().max(1));
+        let share = (most as f64 / samples.rows() as f64).max(100.0 / groups.count as f64).min(1.0);
+        let [chosen, _] = groups.take(samples, share);
+        let sample = Loaded::of(chosen)?;
+        let (rows, regrouped) =
+            (sample.rows(), Groups::of(&sample, &spec.classes(summary)?, spec)?);
+        let parts: Vec<_> = match fraction {
+            Some(fraction) => vec![regrouped.take(&sample, fraction.max(0.1))],
+            None => (0..(5 * ENOUGH_HELD_OUT).div_ceil(regrouped.count).min(5))
+                .map(|fold| regrouped.split(&sample, |group| group % 5 == fold))
+                .collect(),
+        };
+        let parts = parts.into_iter().map(|sides| sides.map(|side| side.rows)).collect();
+        let mut weight = 0.0;
+        sample.scan(0..rows, &mut |batch| {
+            (0..batch.rows()).for_each(|row| weight += batch.weight(row));
+            Ok(())
+        })?;
+        let mean_weight = (weight / rows as f64).max(1e-30);
+        Ok(Self {
+            summary,
+            rows,
+            row_bytes: groups.row_bytes,
+            mean_weight,
+            sample,
+            parts,
+            observer,
+            work: 0.into(),
+        })
+    }
+
+    pub fn training(&self, fold: usize) -> Subset<'_> {
+        Subset { all: &self.sample, rows: self.parts[fold][1].clone() }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.work.load(Relaxed) > MOST_WORK
+    }
+
+    /// Whether every sample can have this many more values.
+    pub fn can_add(&self, values: usize) -> bool {
+        values * self.summary.rows as usize <= MOST_VALUES
+    }
+
+    pub fn report(&self, change: &str, Candidate { spec, standing, .. }: &Candidate, kept: bool) {
+        let description =
+            format!("{change} ({}, l2 {:.3e})", spec.method().name, spec.l2.unwrap_or_default());
+        self.observer.tried(Trial {
+            description,
+            metric: standing.metric,
+            value: standing.value,
+            kept,
+        });
+    }
+
+    /// Validates a spec and, if asked, walks its penalty up or down for as long as that helps.
+    pub fn tune(&self, mut spec: Spec, walks: bool) -> Result<Candidate> {
+        let quiet = &Quiet(self.observer);
+        let prepare = |fold: usize| {
+            let held_out = Subset { all: &self.sample, rows: self.parts[fold][0].clone() };
+            Prepared::of_parts(&self.training(fold), Some(&held_out), self.summary, &spec, quiet)
+        };
+        let t0 = std::time::Instant::now();
+        let folds: Vec<_> = (0..self.parts.len()).into_par_iter().map(prepare).collect();
+        let folds = folds.into_iter().collect::<Result<Vec<_>>>()?;
+        if knob("DBG", 0.0) > 0.0 {
+            eprintln!(
+                "  prep {:?} {:?} nnz {}",
+                t0.elapsed(),
+                folds[0].data.widths,
+                folds[0].data.numbers
+            );
+        }
+        let validate = |l2: f64, near: &[Planes]| {
+            let (t0, w0) = (std::time::Instant::now(), self.work.load(Relaxed));
+            let fit = |(at, fold): (usize, &Prepared)| {
+                let (planes, epochs) = solve(&spec, l2, &fold.data, near.get(at), quiet)?;
+                self.work.fetch_add(epochs * work(&fold.data), Relaxed);
+                let held_out =
+                    fold.held_out.as_ref().map(|rows| HeldOut::score(rows, &planes, 1.0, quiet));
+                Ok((planes, held_out.transpose()?.unwrap_or_default()))
+            };
+            let (planes, scores): (Vec<_>, Vec<_>) =
+                folds.par_iter().enumerate().map(fit).collect::<Result<_>>()?;
+            let held_out = scores.into_iter().reduce(HeldOut::join).unwrap_or_default();
+            let st = held_out.standing(spec.metric);
+            if knob("DBG", 0.0) > 0.0 {
+                eprintln!(
+                    "    l2 {l2:.3} {:.5} {:?} epochs {}",
+                    st.value,
+                    t0.elapsed(),
+                    (self.work.load(Relaxed) - w0) / work(&folds[0].data) / folds.len()
+                );
+            }
+            Result::<_>::Ok((l2, st, held_out, planes))
+        };
+
+        let start = spec.l2.unwrap_or(1.0);
+        let mut best = validate(start, &[])?;
+        for factor in [L2_STEP, L2_STEP.recip()].into_iter().filter(|_| walks) {
+            for _ in (0..10).take_while(|_| !self.is_spent()) {
+                let next = validate(best.0 * factor, &best.3)?;
+                // A lighter penalty is slower and riskier, so it must show a real gain.
+                if !next.1.beats(&best.1, if factor > 1.0 { 0.0 } else { knob("EL", 0.5) }) {
+                    break;
+                }
+                best = next;
+            }
+            if best.0 != start {
+                break;
+            }
+        }
+        let (l2, standing, held_out, planes) = best;
+        spec.l2 = Some(l2);
+        Ok(Candidate {
+            residuals: residuals(&spec, &folds[0].data, &planes[0]),
+            spec,
+            held_out,
+            standing,
+        })
+    }
+}
+
+fn loss(spec: &Spec) -> Loss {
+    match spec.algorithm {
+        Some(Algorithm::Logistic) => Loss::Log,
+        Some(Algorithm::Svm) => Loss::SquaredHinge,
+        _ => Loss::Squared,
+    }
+}
+
+/// About how many vector operations an epoch takes.
+fn work(data: &Dataset) -> usize {
+    let dense = data.rows * data.widths.0;
+    (dense / 16 + 8 * data.rows + data.widths.1) * data.planes()
+        + (data.numbers - dense) * data.planes().div_ceil(8)
+}
+
+/// Solves well enough to compare with other trials. Also returns how many epochs that took.
+pub fn solve(
+    spec: &Spec,
+    l2: f64,
+    data: &Dataset,
+    near: Option<&Planes>,
+    observer: &dyn Observer,
+) -> Result<(Planes, usize)> {
+    let mut solver =
+        Problem { loss: loss(spec), l2, tolerance: knob("TOL", 3e-3) }.solver(data, near);
+    let mut epochs = 0;
+    while !solver.is_solved() && epochs < 150 {
+        epochs += 1;
+        solver.epoch(Some(Random::new(spec.seed(), epochs as u64)), observer)?;
+    }
+    Ok((solver.planes(false), epochs))
+}
+
+/// Each row's weighted pull on each plane, which is large where the planes fit it badly.
+pub fn residuals(spec: &Spec, data: &Dataset, planes: &Planes) -> Vec<f32> {
+    let (mut products, mut scores) = (vec![0.0; planes.count()], vec![0.0; planes.count()]);
+    let mut residuals = Vec::with_capacity(data.rows * planes.count());
+    vectorised!(simd => for example in (0..data.rows).map(|row| data.example(row)) {
+        planes.score(simd, example.row, &mut products, &mut scores);
+        residuals.extend(scores.iter().zip(data.classes.saturating_sub(planes.count())..).map(|(&score, class)| {
+            let target = if data.classes == 0 { example.truth } else if class as f64 == example.truth { 1.0 } else { -1.0 };
+            (f64::from(example.weight) * loss(spec).at(score, target).1 / data.target_deviation) as f32
+        }));
+    });
+    residuals
+}
+
+/// Lets a trial be cancelled, and keeps its epochs out of the job's events.
+struct Quiet<'a>(&'a dyn Observer);
+
+impl Observer for Quiet<'_> {
+    fn begin_pass(&self, _epoch: Option<u32>) {}
+
+    fn advance(&self, _rows: usize) -> Result<()> {
+        self.0.advance(0)
+    }
+
+    fn record(&self, _epoch: Epoch) {}
+
+    fn note(&self, _note: String) {}
+
+    fn tried(&self, _trial: Trial) {}
+}

@@ -1,0 +1,69 @@
+//! What stochastic gradient descent adds to the online loop: a rate for each weight, and penalties.
+
+use super::planes::Planes;
+use super::step::Steps;
+use crate::kernel::{Row, Simd};
+
+#[derive(Clone, Copy)]
+pub struct Descent {
+    pub rate: f64,
+    pub adaptive: bool,
+    pub l1: f64,
+    pub l2: f64,
+}
+
+pub struct Rates {
+    descent: Descent,
+    /// If adaptive, the sum of each weight's squared gradients. Its rate is `rate` over the root.
+    squares: Option<Planes>,
+}
+
+impl Rates {
+    pub fn new(descent: Descent, planes: &Planes) -> Self {
+        Self { descent, squares: descent.adaptive.then(|| planes.zeros_like()) }
+    }
+
+    /// Adaptive steps are plain gradients; the others include the rate.
+    #[inline(always)]
+    pub fn apply<S: Simd>(
+        &mut self,
+        simd: S,
+        count: usize,
+        steps: &Steps,
+        row: Row,
+        planes: &mut Planes,
+    ) {
+        let Some(squares) = &mut self.squares else { return steps.apply(simd, count, row, planes) };
+        let rate = self.descent.rate;
+        planes.matrix.add_adaptively(
+            simd,
+            &mut squares.matrix,
+            rate as f32,
+            &steps.weights[..count],
+            row,
+        );
+        let biases = planes.biases[..count].iter_mut().zip(&mut squares.biases[..count]);
+        for ((bias, square), step) in biases.zip(&steps.biases[..count]) {
+            *square += step * step;
+            *bias += rate * step / (*square + f64::MIN_POSITIVE).sqrt();
+        }
+    }
+
+    /// Takes one proximal step on the penalties, for this share of an epoch. Taking it for many rows
+    /// at once keeps a sparse row's cost in proportion to its length, and leaves exact zeros.
+    pub fn penalise(&self, planes: &mut Planes, share: f64) {
+        let Descent { rate, l1, l2, .. } = self.descent;
+        let (l1, l2) = ((rate * share * l1) as f32, (rate * share * l2) as f32);
+        let shrink = |weight: &mut f32, root: f32| {
+            *weight = ((weight.abs() * root - l1).max(0.0) / (root + l2)).copysign(*weight) + 0.0;
+        };
+        let weights = planes.matrix.flat_mut().iter_mut();
+        match &self.squares {
+            _ if l1 == 0.0 && l2 == 0.0 => {}
+            Some(squares) => weights
+                .zip(squares.matrix.flat())
+                .for_each(|(weight, square)| shrink(weight, square.sqrt().max(1e-18))),
+            None => weights.for_each(|weight| shrink(weight, 1.0)),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Minimises Σ loss + ½·l2·‖w‖² for a smooth loss, with no learning rate. The bias is not penalised.
+
+mod dual;
+mod lbfgs;
+
+use super::Loss;
+use super::dataset::Dataset;
+use super::driver::Trainer;
+use super::planes::Planes;
+
+#[derive(Clone, Copy)]
+pub struct Problem {
+    pub loss: Loss,
+    pub l2: f64,
+    /// How far above its least value the objective may end, as a fraction.
+    pub tolerance: f64,
+}
+
+impl Problem {
+    /// `near` is a solution to a similar problem, which one of the solvers can start from.
+    pub fn solver<'a>(
+        self,
+        data: &'a Dataset,
+        near: Option<&Planes>,
+    ) -> Box<dyn Trainer + Send + 'a> {
+        // Coordinate steps are long when the penalty outweighs one row's curvature, or when rows
+        // share few features, as texts do.
+        let stiffness = self.loss.curvature() * data.mean_weight * data.mean_squared_norm / self.l2;
+        let is_wide =
+            data.widths.0 + data.widths.1 >= data.rows / 4 && data.mean_squared_norm <= 4.0;
+        if data.widths.1 > 0
+            && (is_wide && stiffness <= 1000.0 || stiffness <= crate::features::knob("ST", 4.0))
+        {
+            Box::new(dual::Dual::new(self, data))
+        } else {
+            Box::new(lbfgs::Lbfgs::new(
+                self,
+                data,
+                near.cloned().unwrap_or_else(|| data.flat_planes(self.loss)),
+            ))
+        }
+    }
+
+    fn penalty(self, planes: &Planes) -> f64 {
+        0.5 * self.l2 * planes.weights_dot(planes)
+    }
+}

@@ -1,0 +1,71 @@
+//! Deals rows into training and validation parts.
+//!
+//! Rows with equal features form a group that stays together, since a copy among the training rows
+//! would flatter the validation. Groups are ordered by class and then by a seeded hash, so each part
+//! gets its share of every class, whatever the order of the file.
+
+use hashbrown::HashMap;
+use rayon::prelude::*;
+
+use super::Spec;
+use crate::data::{BLOCK_ROWS, Samples, Subset, Truth, ranges};
+use crate::error::Result;
+
+pub struct Groups {
+    /// Each row's group, numbered in dealing order.
+    of_rows: Vec<usize>,
+    pub count: usize,
+    /// The mean size of a row, in bytes.
+    pub row_bytes: usize,
+}
+
+impl Groups {
+    pub fn of(samples: &dyn Samples, classes: &[String], spec: &Spec) -> Result<Self> {
+        let positions: HashMap<&str, usize> = classes.iter().map(String::as_str).zip(0..).collect();
+        let hash_block = |rows| {
+            let (mut keys, mut bytes) = (Vec::new(), 0);
+            samples.scan(rows, &mut |batch| {
+                let class = |row| match batch.truth() {
+                    Some(Truth::Labels(labels)) => {
+                        positions.get(labels.get(row)).copied().unwrap_or_default()
+                    }
+                    _ => 0,
+                };
+                let (hashes, hashed) =
+                    batch.row_hashes(spec.seed(), |name| !spec.features.ignored.contains(name));
+                keys.extend(hashes.into_iter().enumerate().map(|(row, hash)| (class(row), hash)));
+                bytes += hashed;
+                Ok(())
+            })?;
+            Ok((keys, bytes))
+        };
+        let blocks = ranges(samples.rows(), BLOCK_ROWS)
+            .into_par_iter()
+            .map(hash_block)
+            .collect::<Result<Vec<_>>>()?;
+        let bytes: usize = blocks.iter().map(|(_, bytes)| bytes).sum();
+        let keys = blocks.into_iter().flat_map(|(keys, _)| keys);
+        let mut order: Vec<_> = keys.zip(0..).collect::<Vec<(_, usize)>>();
+        order.par_sort_unstable();
+
+        let (mut numbers, mut of_rows) =
+            (HashMap::with_capacity(order.len()), vec![0; order.len()]);
+        for ((_, hash), row) in order {
+            let next = numbers.len();
+            of_rows[row] = *numbers.entry(hash).or_insert(next);
+        }
+        Ok(Self { of_rows, count: numbers.len(), row_bytes: bytes / samples.rows().max(1) })
+    }
+
+    /// The rows whose group passes a test, and the others.
+    pub fn split<'a>(&self, all: &'a dyn Samples, test: impl Fn(usize) -> bool) -> [Subset<'a>; 2] {
+        let (chosen, others) = (0..self.of_rows.len()).partition(|&row| test(self.of_rows[row]));
+        [Subset { all, rows: chosen }, Subset { all, rows: others }]
+    }
+
+    /// About this fraction of the groups, evenly spaced, and the others.
+    pub fn take<'a>(&self, all: &'a dyn Samples, fraction: f64) -> [Subset<'a>; 2] {
+        let taken = |groups: usize| (groups as f64 * fraction) as usize;
+        self.split(all, |group| taken(group + 1) > taken(group))
+    }
+}
