@@ -14,6 +14,9 @@ pub struct Evaluate {
     model: String,
     /// Rows with labels or targets; - for standard input.
     file: PathBuf,
+    /// Of two classes, the least probability at which to answer the positive one.
+    #[arg(long, value_name = "P")]
+    threshold: Option<f64>,
     /// Print the metrics as JSON.
     #[arg(long)]
     json: bool,
@@ -25,9 +28,14 @@ impl Evaluate {
     pub async fn run(self, client: &Client) -> Result<()> {
         let (expected, version) =
             Expected::by_served_version(Purpose::Evaluate, client, &self.model).await?;
+        let version = version.number;
         let (chunks, lines) = files::open(&self.file, &self.reading, expected)?.chunks();
-        let first =
-            pb::EvaluateRequest { model: self.model, version: Some(version), ..Default::default() };
+        let first = pb::EvaluateRequest {
+            model: self.model,
+            version: Some(version),
+            decision: self.threshold.map(pb::evaluate_request::Decision::Threshold),
+            ..Default::default()
+        };
         let reply =
             client.evaluate(first, chunks).await.map_err(|error| lines.explain(error, 0))?;
         let metrics = reply.metrics.unwrap_or_default();

@@ -2,6 +2,7 @@
 
 mod connect;
 mod evaluate;
+mod explain;
 mod files;
 mod json;
 mod manage;
@@ -50,6 +51,8 @@ enum Command {
     Evaluate(evaluate::Evaluate),
     /// Write a prediction for each row of a file, as CSV.
     Predict(predict::Predict),
+    /// List the features that weigh most in a model's answers.
+    Explain(explain::Explain),
     /// List, show or delete models.
     #[command(subcommand)]
     Models(manage::Models),
@@ -107,6 +110,7 @@ async fn execute(Arguments { data_dir, server, command }: Arguments) -> Result<(
         Command::Train(train) => train.run(client).await,
         Command::Evaluate(evaluate) => evaluate.run(client).await,
         Command::Predict(predict) => predict.run(client).await,
+        Command::Explain(explain) => explain.run(client).await,
         Command::Models(models) => models.run(client).await,
         Command::Jobs(jobs) => jobs.run(client).await,
         Command::Uploads(uploads) => uploads.run(client).await,

@@ -11,7 +11,6 @@ use futures_util::{StreamExt, TryStreamExt};
 use super::files::{self, Expected, FileOptions, Purpose};
 use super::report;
 use crate::client::Client;
-use crate::data::Task;
 use crate::proto as pb;
 
 #[derive(clap::Args)]
@@ -19,6 +18,15 @@ pub struct Predict {
     model: String,
     /// The rows to predict; - for standard input.
     file: PathBuf,
+    /// Also list this many of each row's best classes.
+    #[arg(long, value_name = "K", default_value_t = 0, hide_default_value = true)]
+    top_k: u16,
+    /// Also list this many of the features that moved each row's score most.
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    explain: u8,
+    /// Of two classes, the least probability at which to answer the positive one.
+    #[arg(long, value_name = "P")]
+    threshold: Option<f64>,
     #[command(flatten)]
     reading: FileOptions,
 }
@@ -27,11 +35,18 @@ impl Predict {
     pub async fn run(self, client: &Client) -> Result<()> {
         let (expected, version) =
             Expected::by_served_version(Purpose::Predict, client, &self.model).await?;
-        let is_regression = expected.task == Some(Task::Regression);
+        let header = self.header(&version);
+        let version = version.number;
         let (chunks, lines) = files::open(&self.file, &self.reading, expected)?.chunks();
         // Naming the version keeps a job that ends midway from changing the answers.
-        let request =
-            pb::PredictRequest { model: self.model, version: Some(version), ..Default::default() };
+        let request = pb::PredictRequest {
+            model: self.model,
+            version: Some(version),
+            top_k: self.top_k.into(),
+            contributions: self.explain.into(),
+            decision: self.threshold.map(pb::predict_request::Decision::Threshold),
+            ..Default::default()
+        };
         let predict = async |columns| {
             let request = pb::PredictRequest { columns: Some(columns), ..request.clone() };
             anyhow::Ok(client.prediction().predict(request).await?.into_inner())
@@ -39,12 +54,12 @@ impl Predict {
         let mut replies = std::pin::pin!(chunks.map_ok(&predict).try_buffered(2));
 
         // The header waits for the first reply, so that a refused file leaves no output.
-        let mut header = Some(if is_regression { "prediction\n" } else { "prediction,score\n" });
+        let (width, mut header) = (header.len(), Some(header.join(",") + "\n"));
         let (mut rows, mut missing) = (0, BTreeMap::new());
         while let Some(reply) = replies.next().await {
             let reply = reply.map_err(|error| lines.explain(error, rows))?;
             io::stdout().write_all(header.take().unwrap_or_default().as_bytes())?;
-            io::stdout().write_all(&csv_lines(&reply)?)?;
+            io::stdout().write_all(&csv_lines(&reply, width)?)?;
             rows += reply.labels.len() + reply.values.len();
             for count in reply.missing {
                 *missing.entry(count.column).or_default() += count.values;
@@ -56,15 +71,52 @@ impl Predict {
         report::note_missing(&missing.collect::<Vec<_>>());
         Ok(())
     }
+
+    fn header(&self, version: &pb::Version) -> Vec<String> {
+        let mut names = vec!["prediction".to_owned()];
+        names.extend((!version.labels.is_empty()).then(|| "score".into()));
+        names.extend(version.has_probabilities.then(|| "probability".into()));
+        let figure = if version.has_probabilities { "probability" } else { "score" };
+        let ranks = 1..=version.labels.len().min(self.top_k.into());
+        names.extend(ranks.flat_map(|rank| [format!("label_{rank}"), format!("{figure}_{rank}")]));
+        names.extend(
+            (1..=self.explain)
+                .flat_map(|rank| [format!("feature_{rank}"), format!("contribution_{rank}")]),
+        );
+        names
+    }
 }
 
-fn csv_lines(reply: &pb::PredictResponse) -> Result<Vec<u8>> {
-    let mut csv = csv::Writer::from_writer(Vec::new());
-    for value in &reply.values {
-        csv.serialize(value)?;
-    }
-    for (label, &score) in reply.labels.iter().zip(&reply.scores) {
-        csv.serialize((as_text(label), score as f32))?;
+fn csv_lines(reply: &pb::PredictResponse, width: usize) -> Result<Vec<u8>> {
+    let (mut csv, mut cells) = (csv::Writer::from_writer(Vec::new()), Vec::<Cow<str>>::new());
+    // Scores come from 32-bit weights, so further digits would be noise.
+    let short = |number: f64| Cow::from(format!("{:?}", number as f32));
+    for row in 0..reply.labels.len() + reply.values.len() {
+        cells.extend(reply.values.get(row).map(|value| format!("{value:?}").into()));
+        cells.extend(reply.labels.get(row).map(|label| as_text(label)));
+        cells.extend(
+            reply
+                .scores
+                .get(row)
+                .into_iter()
+                .chain(reply.probabilities.get(row))
+                .copied()
+                .map(short),
+        );
+        for detail in reply.details.get(row).into_iter() {
+            cells.extend(detail.classes.iter().flat_map(|class| {
+                [as_text(&class.label), short(class.probability.unwrap_or(class.score()))]
+            }));
+            cells.extend(
+                detail
+                    .contributions
+                    .iter()
+                    .flat_map(|part| [as_text(&part.feature), short(part.value)]),
+            );
+        }
+        cells.resize(width, "".into());
+        csv.write_record(cells.iter().map(|cell| cell.as_bytes()))?;
+        cells.clear();
     }
     Ok(csv.into_inner()?)
 }

@@ -12,6 +12,11 @@ use crate::data::{Batch, Samples, Schema, Values};
 use crate::error::{Invalid, Result, list_quoted, quote};
 use crate::kernel::Entry;
 
+/// The `value` of a number's coarsest grid, the factor for each finer one, and a pair's two values.
+const BIN_VALUE: f32 = 1.5;
+const FINER: f32 = 0.7;
+const PAIR_VALUES: [f32; 2] = [2.0, 0.5];
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Grid {
     first: Axis,
@@ -22,10 +27,6 @@ pub struct Grid {
 
 /// A grid's columns in one batch.
 pub type Columns<'a> = [Option<&'a Values>; 2];
-
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
 
 impl Grid {
     pub fn fit_all(
@@ -59,7 +60,7 @@ impl Grid {
             spread.input.is_number() && (spread.distinct() > 2 || spread.has_gaps)
         };
         for spread in spreads.iter().filter(can_bend).filter(|_| bins > 0) {
-            let (mut intervals, mut value) = (bins.min(4), knob("V0", 1.0) as f32);
+            let (mut intervals, mut value) = (bins.min(4), BIN_VALUE);
             loop {
                 let first = spread.axis(intervals, 2 * intervals);
                 let is_last = first.is_exact() || intervals == bins;
@@ -67,7 +68,7 @@ impl Grid {
                 if is_last {
                     break;
                 }
-                (intervals, value) = (bins.min(4 * intervals), value * knob("VD", 0.7) as f32);
+                (intervals, value) = (bins.min(4 * intervals), value * FINER);
             }
         }
         let spread = |name: &String| spreads.iter().find(|spread| spread.input.name() == *name);
@@ -75,15 +76,11 @@ impl Grid {
             let ([coarse, fine], [other_coarse, other_fine]) =
                 (pair_axes(first), pair_axes(second));
             let has_detail = !coarse.is_exact() || !other_coarse.is_exact();
-            grids.push(Self {
-                first: coarse,
-                second: Some(other_coarse),
-                value: knob("P0", 1.0) as f32,
-            });
+            grids.push(Self { first: coarse, second: Some(other_coarse), value: PAIR_VALUES[0] });
             grids.extend(has_detail.then(|| Self {
                 first: fine,
                 second: Some(other_fine),
-                value: knob("P1", 0.5) as f32,
+                value: PAIR_VALUES[1],
             }));
         }
         Ok(grids)
@@ -137,7 +134,7 @@ impl Grid {
 
 /// An input's coarse and fine axes in a pair. Three marks are enough to hold a product.
 fn pair_axes(spread: &Spread) -> [Axis; 2] {
-    [spread.axis(2, 3), spread.axis(knob("PF", 8.0) as usize, 32)]
+    [spread.axis(2, 3), spread.axis(8, 32)]
 }
 
 /// Where each row falls on an input's coarse and fine axes, for judging which pairs to try.

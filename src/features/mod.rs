@@ -22,7 +22,7 @@ pub use axis::Input;
 pub use coverage::Coverage;
 pub use encoder::Encoder;
 pub use feature::{Feature, Part};
-pub use grid::{Cells, knob};
+pub use grid::Cells;
 use serde::{Deserialize, Serialize};
 pub use tokenizer::Tokenizer;
 

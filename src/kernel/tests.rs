@@ -44,7 +44,8 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
     })
 }
 
-/// Each row's norm, and each vector's product with it after the row has been added.
+/// Each row's norm, and each vector's product with it after the row has been added: plainly, and
+/// then adaptively.
 fn run(level: Level, steps: &[Step], one_by_one: bool) -> Vec<f32> {
     let (width, vectors) = (steps[0].dense.len(), steps[0].scales.len());
     let mut block = Block::new(width, steps.len());
@@ -54,6 +55,8 @@ fn run(level: Level, steps: &[Step], one_by_one: bool) -> Vec<f32> {
         block.push_sparse(|sparse| sparse.extend(entries));
     }
     let mut matrix = Matrix::zeros(vectors, width, SPARSE);
+    let (mut adaptive, mut squares, mut adaptive_products) =
+        (matrix.clone(), matrix.clone(), vec![0.0; vectors]);
     let mut results = Vec::new();
     for (r, step) in steps.iter().enumerate() {
         let mut products = vec![f32::NAN; vectors];
@@ -66,9 +69,12 @@ fn run(level: Level, steps: &[Step], one_by_one: bool) -> Vec<f32> {
                 matrix.add_to_each(simd, &step.scales, block.row(r));
             }
             matrix.products(simd, block.row(r), &mut products);
+            adaptive.add_adaptively(simd, &mut squares, 0.5, &step.scales, block.row(r));
+            adaptive.products(simd, block.row(r), &mut adaptive_products);
             results.push(block.squared_norm(simd, r));
         });
         results.extend(products);
+        results.extend(&adaptive_products);
     }
     results
 }
@@ -77,6 +83,7 @@ fn scalar_reference(steps: &[Step]) -> Vec<f64> {
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
     let width = steps[0].dense.len();
     let mut vectors = vec![vec![0.0; width + SPARSE]; steps[0].scales.len()];
+    let (mut adaptive, mut squares) = (vectors.clone(), vectors.clone());
     let mut results = Vec::new();
     for step in steps {
         let mut x: Vec<f64> = step.dense.iter().map(|&value| value.into()).collect();
@@ -87,6 +94,14 @@ fn scalar_reference(steps: &[Step]) -> Vec<f64> {
         results.push(dot(&x, &x));
         for (vector, &scale) in vectors.iter_mut().zip(&step.scales) {
             vector.iter_mut().zip(&x).for_each(|(w, x)| *w += f64::from(scale) * x);
+            results.push(dot(vector, &x));
+        }
+        for ((vector, squares), &scale) in adaptive.iter_mut().zip(&mut squares).zip(&step.scales) {
+            for ((weight, square), x) in vector.iter_mut().zip(squares).zip(&x) {
+                let change = f64::from(scale) * x;
+                *square += change * change;
+                *weight += 0.5 * change / (*square + 1e-38).sqrt();
+            }
             results.push(dot(vector, &x));
         }
     }

@@ -63,10 +63,11 @@ fn rows_with_no_weight_teach_nothing() {
     let server = Server::start();
     let rows = separable(6, 40, 3);
     let contrary = rows.iter().map(|row| merged(row.clone(), json!({"label": "yes", "weight": 0})));
+    let contrary = contrary.chain([json!({"values": [1e12, 0, 0], "label": "no", "weight": 0})]);
     let with_contrary: Vec<_> = rows.iter().cloned().chain(contrary).collect();
     for algorithm in algorithms() {
         let model = server.model_with(with_contrary.clone());
-        server.train(&model, raw(&algorithm, json!({})));
+        server.train(&model, standard(&algorithm, json!({})));
         assert!(server.accuracy(&model, rows.clone()) > 0.95, "{algorithm}");
     }
 }
@@ -123,10 +124,12 @@ fn averaging_covers_every_step_and_is_the_default_without_convergence() {
 fn a_very_wide_plane_is_averaged_as_a_narrow_one_is() {
     let server = Server::start();
     let rows = clusters(9, 40_000, 2, 2, 3.0);
-    let padding = json!({"values": [0, 0], "sparse": {"indices": Vec::from_iter(0..140_000), "values": vec![1; 140_000]}, "label": "class 0", "weight": 0});
+    // So small that they never change a score.
+    let padding =
+        json!({"sparse": {"indices": Vec::from_iter(0..140_000), "values": vec![1e-30; 140_000]}});
+    let padded = [vec![merged(rows[0].clone(), padding)], rows[1..].into()].concat();
     let spec = raw("PERCEPTRON", json!({"maxEpochs": 3, "shuffle": false}));
-    let [narrow, wide] =
-        [rows.clone(), [rows.clone(), vec![padding]].concat()].map(|rows| server.model_with(rows));
+    let [narrow, wide] = [rows.clone(), padded].map(|rows| server.model_with(rows));
 
     server.train(&narrow, spec.clone());
     server.train(&wide, spec);
@@ -210,6 +213,23 @@ fn a_run_that_is_diverging_when_it_reaches_the_cap_is_not_served() {
 }
 
 #[test]
+fn slow_progress_on_raw_features_is_not_called_convergence() {
+    let server = Server::start();
+    let model = server.model_with(Vec::from_iter(
+        (0..20).map(|at| json!({"values": [2000 + at], "target": 100 + 2 * at})),
+    ));
+
+    assert_mentions(
+        server.train(&model, raw("ADALINE", json!({}))).message(),
+        &["cap", "standard features"],
+    );
+    server.train(&model, raw("RIDGE", json!({"l2": 1e-6})));
+    assert!(
+        number(&server.metrics(&model, [json!({"values": [2010], "target": 120})])["mae"]) < 0.05
+    );
+}
+
+#[test]
 fn patience_ends_a_run_that_has_stopped_improving() {
     let server = Server::start();
 
@@ -234,6 +254,12 @@ fn a_spec_that_cannot_work_is_refused_before_it_is_queued() {
         (json!({"maxEpochs": 0}), "max_epochs"),
         (json!({"margin": 1}), "not a setting of perceptron"),
         (json!({"algorithm": 99}), "algorithm"),
+        (json!({"algorithm": null, "learningRate": 1}), "not a setting of auto"),
+        (json!({"algorithm": "ALGORITHM_SVM", "l2": 0}), "needs a penalty"),
+        (json!({"classWeights": {"2": 5}}), "no sample has the label"),
+        (json!({"validationFraction": 1}), "validation_fraction"),
+        (json!({"metric": "METRIC_RMSE"}), "is for regression"),
+        (json!({"threshold": 1}), "between 0 and 1"),
         (json!({"positiveLabel": "2"}), "positive_label"),
         (json!({"ignoredColumns": ["age"]}), "\"age\""),
         (json!({"ignoredColumns": ["values"]}), "no column"),

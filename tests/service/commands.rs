@@ -125,6 +125,29 @@ fn commands_at_the_same_time_take_turns() {
 }
 
 #[test]
+fn with_no_settings_it_says_what_it_tried_and_can_explain_its_answers() {
+    let shell = with_iris();
+
+    let (result, notes) = shell.both("train iris iris.csv");
+    let predictions = shell.run("predict iris iris.csv --top-k 2 --explain 1");
+
+    assert_mentions(&notes, &["kept", "log-loss", "plain features"]);
+    assert_mentions(&result, &["training", "held out"]);
+    let lines: Vec<_> =
+        predictions.lines().map(|line| line.split(',').collect::<Vec<_>>()).collect();
+    assert_eq!(
+        lines[0].join(","),
+        "prediction,score,probability,label_1,probability_1,label_2,probability_2,feature_1,contribution_1"
+    );
+    assert_eq!(
+        (lines[1][0], lines[1][3], lines[1][4], lines[1][5]),
+        ("setosa", "setosa", lines[1][2], "versicolor")
+    );
+    assert_mentions(&shell.run("explain iris --label virginica --top 3"), &["virginica", "petal_"]);
+    shell.fails("predict iris iris.csv --threshold 0.9", &["two classes"]);
+}
+
+#[test]
 fn labels_stay_text_in_a_spreadsheet_and_numbers_stay_numbers() {
     let shell = Shell::new();
     shell.write("a.csv", "x,label\na,=1+1\nb,-1\nc,@sum\nd,\"a,b\"\ne,-x\n");

@@ -61,6 +61,19 @@ fn interrupted_and_queued_jobs_run_again_by_themselves() {
 }
 
 #[test]
+fn a_job_under_which_the_server_keeps_dying_is_given_up() {
+    let mut server = Server::start();
+    let job = server.try_start(&server.model_with(xor()), endless()).unwrap();
+
+    for _ in 0..5 {
+        while server.call("GetJob", json!({"id": job}))["job"]["state"] != "JOB_STATE_RUNNING" {}
+        server.restart();
+    }
+
+    assert_mentions(server.wait(&job).message(), &["died 5 times"]);
+}
+
+#[test]
 fn request_ids_make_retries_safe_across_a_kill() {
     let mut server = Server::start();
     let model = server.empty_model();
@@ -74,7 +87,10 @@ fn request_ids_make_retries_safe_across_a_kill() {
     assert_eq!(server.call("AddSamples", upload.clone()), stored);
     assert_eq!(server.call("StartJob", job.clone())["job"]["id"], started["job"]["id"]);
     assert_refused(
-        server.try_call("AddSamples", merged(upload, json!({"rows": xor()}))),
+        server.try_call(
+            "AddSamples",
+            merged(upload, json!({"rows": truth_table(["1", "0", "0", "0"])})),
+        ),
         Code::AlreadyExists,
         &["other rows"],
     );

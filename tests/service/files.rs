@@ -136,6 +136,31 @@ fn quotes_are_text_in_a_plain_tsv_and_may_hold_line_breaks_in_a_csv() {
 }
 
 #[test]
+fn predictions_line_up_with_rows_that_are_empty_or_hold_commas() {
+    let shell = Shell::new();
+    shell.write("line.csv", "x,y\n1,2.5\n2,4.5\n3,6.5\n");
+    shell.write(
+        "texts.tsv",
+        "spam\twin a prize\nham\tthanks a lot\nspam\twin money now\nham\tsee you soon\n",
+    );
+    shell.run("train line line.csv");
+    shell.run("train texts texts.tsv");
+    let predict = |model: &str, contents: &str| {
+        shell.write("rows", contents);
+        shell.run(&format!("predict {model} rows"))
+    };
+
+    let expected = predict("line", "x\n1\nNA\nNA\n3\n");
+
+    assert_eq!(predict("line", "x,y\n1,0\n,\n,\n3,0\n"), expected);
+    assert_eq!(predict("line", "x\n1\n\n\n3\n\n"), expected);
+    assert_eq!(
+        predict("texts", "win, you\nthanks, now\n"),
+        predict("texts", "ham\twin, you\nham\tthanks, now\n")
+    );
+}
+
+#[test]
 fn another_encoding_is_read_once_it_is_named() {
     let shell = Shell::new();
     shell.write(

@@ -73,6 +73,10 @@ fn a_missing_number_is_the_mean_and_not_zero() {
     let reply = server.predict(&model, json!([{"fields": {"x": null}}, {"fields": {"x": 0}}]));
 
     assert_close(&numbers(&reply["values"]), &[20.0, 0.0], 1e-3);
+    assert_eq!(
+        server.metrics(&model, [json!({"fields": {"x": null, "id": 7}, "target": 20})])["rows"],
+        1
+    );
 }
 
 #[test]

@@ -40,6 +40,29 @@ fn the_spam_subjects_give_the_known_mistakes_and_accuracy() {
 
 #[test]
 #[ignore = "needs PERCEPTD_REAL_DATA"]
+fn with_no_settings_the_published_splits_reach_their_accuracies() {
+    let shell = Shell::new();
+    // Adult's test labels have a full stop that its training labels lack.
+    let adult =
+        flate2::read::GzDecoder::new(std::fs::File::open(path("adult/adult.test.gz")).unwrap());
+    shell.write("adult.test", std::io::read_to_string(adult).unwrap().replace("K.", "K"));
+    let splits = [
+        ("adult/adult.data.gz", "adult.test".into(), 0.868),
+        ("banking77/train.csv", path("banking77/test.csv"), 0.91),
+        ("chabsa/train.tsv", path("chabsa/test.tsv"), 0.9),
+        ("a1a/a1a", path("a1a/a1a.t.gz"), 0.837),
+    ];
+    for (train, test, least) in splits {
+        shell.run(&format!("train {train} {}", path(train)));
+        assert!(
+            number(&shell.json(&format!("evaluate {train} {test}"))["accuracy"]) >= least,
+            "{train}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs PERCEPTD_REAL_DATA"]
 fn every_file_trains_as_published_with_all_its_rows() {
     let shell = Shell::new();
     let files = [

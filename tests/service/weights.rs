@@ -68,6 +68,20 @@ fn a_million_weights_survive_a_kill_and_are_read_with_a_default_client() {
 }
 
 #[test]
+fn a_few_weights_cannot_claim_a_huge_model() {
+    let server = Server::start();
+    let (labels, planes) =
+        (Vec::from_iter((0..64).map(|label| label.to_string())), vec![json!({"weights": [1]}); 64]);
+    let request = json!({"model": server.empty_model(), "labels": labels, "planes": planes, "features": [{"column": "v", "position": 1_000_000}]});
+
+    assert_refused(
+        server.try_call("SetWeights", request),
+        Code::InvalidArgument,
+        &["sparse column"],
+    );
+}
+
+#[test]
 fn unnamed_weights_follow_the_models_columns_and_the_labels_order() {
     let server = Server::start();
     let model = server.model_with([json!({"fields": {"b": 0, "a": 0}, "label": "x"})]);
@@ -91,6 +105,7 @@ fn weights_that_do_not_fit_are_refused() {
         (json!({"planes": [{"weights": [1, 1]}, {"weights": [1, 1]}]}), "2 were sent, not 1"),
         (json!({"labels": ["0", "0"]}), "distinct"),
         (json!({"labels": []}), "classifies"),
+        (json!({"features": [{"column": "a", "derived": true}, {"column": "b"}]}), "by hand"),
         (json!({"features": [{"column": "a"}, {"column": "a"}]}), "repeat"),
         (json!({"features": [{"column": "values"}, {"column": "a"}]}), "send a vector of width 2"),
     ];

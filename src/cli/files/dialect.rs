@@ -7,6 +7,9 @@ use super::FileOptions;
 use super::input::Input;
 use super::quotes::QuoteCheck;
 
+/// A byte that no file is allowed to hold.
+const NO_DELIMITER: u8 = 0;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Dialect {
     pub delimiter: u8,
@@ -17,7 +20,8 @@ impl Dialect {
     /// The delimiter that gives the most lines the same number of fields.
     pub fn of(input: &Input, options: &FileOptions) -> Self {
         let with = |delimiter| {
-            let quoting = !options.no_quotes && (delimiter != b'\t' || has_proper_quotes(input));
+            let quoting =
+                !options.no_quotes && (delimiter != b'\t' || has_proper_quotes(input, delimiter));
             Self { delimiter, quoting }
         };
         if let Some(delimiter) = options.delimiter {
@@ -35,6 +39,13 @@ impl Dialect {
         candidates
             .max_by_key(|&(merit, _)| merit)
             .map_or_else(|| with(b','), |(_, dialect)| dialect)
+    }
+
+    pub fn whole_lines(input: &Input, options: &FileOptions) -> Self {
+        Self {
+            delimiter: NO_DELIMITER,
+            quoting: !options.no_quotes && has_proper_quotes(input, NO_DELIMITER),
+        }
     }
 
     pub fn reader<R: Read>(self, text: R) -> csv::Reader<R> {
@@ -56,20 +67,21 @@ impl Dialect {
         records
     }
 
-    pub fn name(self) -> String {
+    pub fn describe(self) -> String {
         match self.delimiter {
-            b',' => "comma".into(),
-            b';' => "semicolon".into(),
-            b'\t' => "tab".into(),
-            other => format!("{:?}", char::from(other)),
+            NO_DELIMITER => "a text on each line".into(),
+            b',' => "comma-separated".into(),
+            b';' => "semicolon-separated".into(),
+            b'\t' => "tab-separated".into(),
+            other => format!("separated by {:?}", char::from(other)),
         }
     }
 }
 
 /// Spreadsheets quote fields in tab-separated files, but most programs write quotes there as plain
 /// text. Taking them for text is the safe mistake, since it cannot merge lines.
-fn has_proper_quotes(input: &Input) -> bool {
-    let mut check = QuoteCheck::new(b'\t');
+fn has_proper_quotes(input: &Input, delimiter: u8) -> bool {
+    let mut check = QuoteCheck::new(delimiter);
     let is_sound =
         check.see(input.head.as_bytes()).is_ok() && (!input.is_whole || check.see(&[]).is_ok());
     is_sound && check.quoted_fields > 0 && check.overruns == 0

@@ -91,6 +91,8 @@ pub struct Expected {
     pub task: Option<Task>,
     /// To train, the columns known so far; otherwise the ones that the file must have.
     pub schema: Schema,
+    /// The labels that the served version knows.
+    pub labels: Vec<String>,
     /// The last file that the model was trained on.
     pub layout: Option<FileLayout>,
 }
@@ -103,21 +105,22 @@ impl Expected {
             purpose,
             task: pb::Task::decode("task", model.task)?,
             schema: columns.iter().map(column).collect::<Result<_, _>>()?,
+            labels: model.serving.iter().flat_map(|version| version.labels.clone()).collect(),
             layout: model.file_layout.clone().map(Into::into),
         })
     }
 
-    /// Also returns that version's number.
+    /// Also returns that version.
     pub async fn by_served_version(
         purpose: Purpose,
         client: &Client,
         name: &str,
-    ) -> Result<(Self, u32)> {
+    ) -> Result<(Self, pb::Version)> {
         let reply = client.models().get_model(pb::GetModelRequest { name: name.into() }).await?;
         let model = reply.into_inner().model.unwrap_or_default();
         let untrained = || format!("{} has no version yet; train it first", quote(name));
         let version = model.serving.as_ref().with_context(untrained)?;
-        Ok((Self::of(purpose, &model, &version.columns)?, version.number))
+        Ok((Self::of(purpose, &model, &version.columns)?, version.clone()))
     }
 
     pub fn training(&self) -> Option<&TrainingColumns> {

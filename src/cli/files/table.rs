@@ -12,14 +12,19 @@ use super::truth::{set_truth, set_weight};
 use super::{Expected, FileOptions, Format, RowSource};
 use crate::cli::note;
 use crate::cli::report::{count, word};
-use crate::data::{BatchBuilder, Cell, FileLayout};
+use crate::data::{BatchBuilder, Cell, FileLayout, Kind};
 use crate::error::{Error, Invalid, list_quoted, quote};
 
 /// How many rows decide what the columns hold.
 const SAMPLE_ROWS: usize = 2000;
 
 pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<Format> {
-    let dialect = Dialect::of(&input, options);
+    let mut dialect = Dialect::of(&input, options);
+    if options.delimiter.is_none()
+        && are_bare_texts(&dialect.records(&input, SAMPLE_ROWS), expected)
+    {
+        dialect = Dialect::whole_lines(&input, options);
+    }
     let records = dialect.records(&input, SAMPLE_ROWS);
     if records.is_empty() {
         bail!("it has no rows");
@@ -47,11 +52,32 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
         header: top.header,
         numerals,
         columns,
+        keeps_gaps: false,
+        blank_lines: None,
     };
     for _ in 0..top.titles + usize::from(rows.header.is_some()) {
         rows.read_record()?;
     }
+    rows.keeps_gaps = !expected.needs_truth();
     Ok(Format { rows: Box::new(rows), decisions, layout })
+}
+
+/// Whether the rows to predict for a model of one string column are just its values, whose commas
+/// delimit nothing. A table would have that column's name, or labels.
+fn are_bare_texts(records: &[Vec<String>], expected: &Expected) -> bool {
+    let is_known =
+        |cell: &String| expected.labels.contains(cell) || expected.schema.contains_key(cell);
+    let has_labels =
+        2 * records.iter().filter(|record| record.iter().any(is_known)).count() > records.len();
+    let has_header = records.iter().take(10).any(|record| {
+        record.len() > 1 && record.iter().any(|cell| expected.schema.contains_key(cell))
+    });
+    let is_lone_string = expected.schema.values().eq([&Kind::String]);
+    !expected.needs_truth()
+        && is_lone_string
+        && !expected.labels.is_empty()
+        && !has_labels
+        && !has_header
 }
 
 fn describe(
@@ -61,7 +87,7 @@ fn describe(
     columns: &Columns,
     expected: &Expected,
 ) {
-    let mut facts = vec![format!("{}-separated", dialect.name())];
+    let mut facts = vec![dialect.describe()];
     facts.extend((top.titles > 0).then(|| format!("{} skipped", count(top.titles, "title line"))));
     facts.push(if top.header.is_some() { "a header" } else { "no header" }.into());
     facts.extend(numerals.has_decimal_comma().then(|| "decimal commas".into()));
@@ -90,6 +116,10 @@ struct Table {
     header: Option<Vec<String>>,
     numerals: Numerals,
     columns: Columns,
+    /// Whether a row with nothing in it is still a row, so that predictions line up with the input.
+    keeps_gaps: bool,
+    /// If `record` has been read but not used, how many blank lines before it are yet to be rows.
+    blank_lines: Option<u64>,
 }
 
 impl Table {
@@ -102,10 +132,29 @@ impl Table {
                     _ => anyhow!(NOT_UTF8),
                 }
             })?;
-            if !found || !is_blank(&self.record) {
+            let is_gap = self.keeps_gaps && self.record.len() == self.columns.names.len();
+            if !found || is_gap || !is_blank(&self.record) {
                 return Ok(found);
             }
         }
+    }
+
+    /// Moves on to the next row, if there is one, and says whether it is a blank line. In a file of
+    /// one column that is a missing value, though the csv crate skips it.
+    fn advance(&mut self) -> Result<Option<bool>> {
+        if self.blank_lines.is_none() {
+            let before = self.csv.position().line();
+            if !self.read_record()? {
+                return Ok(None);
+            }
+            if !self.keeps_gaps || self.columns.names.len() > 1 {
+                return Ok(Some(false));
+            }
+            self.blank_lines =
+                Some(self.line() - before - self.record.as_slice().matches('\n').count() as u64);
+        }
+        self.blank_lines = self.blank_lines.and_then(|lines| lines.checked_sub(1));
+        Ok(Some(self.blank_lines.is_some()))
     }
 
     /// Joining files end to end repeats their header.
@@ -116,8 +165,8 @@ impl Table {
 
 impl RowSource for Table {
     fn read_row(&mut self, batch: &mut BatchBuilder) -> Result<Option<usize>> {
-        while self.read_record()? {
-            if self.is_at_header() {
+        while let Some(is_blank_line) = self.advance()? {
+            if !is_blank_line && self.is_at_header() {
                 continue;
             }
             let Self { record, vector, numerals, columns, .. } = self;
@@ -133,6 +182,7 @@ impl RowSource for Table {
             for ((cell, name), &used) in
                 record.iter().map(tidy).zip(&columns.names).zip(&columns.uses)
             {
+                let cell = if is_blank_line { "" } else { cell };
                 let number = || numerals.read(cell).ok_or_else(|| not_a_number(name, cell));
                 match used {
                     Use::Skip => {}
@@ -155,7 +205,7 @@ impl RowSource for Table {
     }
 
     fn line(&self) -> u64 {
-        self.csv.position().line() - 1
+        self.csv.position().line() - 1 - self.blank_lines.map_or(0, |lines| lines + 1)
     }
 }
 

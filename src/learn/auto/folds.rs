@@ -7,11 +7,10 @@ use rayon::prelude::*;
 use super::{Candidate, L2_STEP, Trial};
 use crate::data::{Loaded, Samples, Subset, Summary};
 use crate::error::Result;
-use crate::features::knob;
 use crate::kernel::vectorised;
 use crate::learn::dataset::Dataset;
 use crate::learn::driver::{Epoch, Observer};
-use crate::learn::held_out::HeldOut;
+use crate::learn::held_out::{HeldOut, Standing};
 use crate::learn::planes::Planes;
 use crate::learn::random::Random;
 use crate::learn::solver::Problem;
@@ -39,6 +38,14 @@ pub struct Folds<'a> {
     parts: Vec<[Vec<usize>; 2]>,
     observer: &'a dyn Observer,
     work: AtomicUsize,
+}
+
+/// One penalty's planes for each fold, and how they did.
+struct Fit {
+    l2: f64,
+    planes: Vec<Planes>,
+    held_out: HeldOut,
+    standing: Standing,
 }
 
 impl<'a> Folds<'a> {
@@ -115,19 +122,9 @@ impl<'a> Folds<'a> {
             let held_out = Subset { all: &self.sample, rows: self.parts[fold][0].clone() };
             Prepared::of_parts(&self.training(fold), Some(&held_out), self.summary, &spec, quiet)
         };
-        let t0 = std::time::Instant::now();
         let folds: Vec<_> = (0..self.parts.len()).into_par_iter().map(prepare).collect();
         let folds = folds.into_iter().collect::<Result<Vec<_>>>()?;
-        if knob("DBG", 0.0) > 0.0 {
-            eprintln!(
-                "  prep {:?} {:?} nnz {}",
-                t0.elapsed(),
-                folds[0].data.widths,
-                folds[0].data.numbers
-            );
-        }
         let validate = |l2: f64, near: &[Planes]| {
-            let (t0, w0) = (std::time::Instant::now(), self.work.load(Relaxed));
             let fit = |(at, fold): (usize, &Prepared)| {
                 let (planes, epochs) = solve(&spec, l2, &fold.data, near.get(at), quiet)?;
                 self.work.fetch_add(epochs * work(&fold.data), Relaxed);
@@ -138,34 +135,25 @@ impl<'a> Folds<'a> {
             let (planes, scores): (Vec<_>, Vec<_>) =
                 folds.par_iter().enumerate().map(fit).collect::<Result<_>>()?;
             let held_out = scores.into_iter().reduce(HeldOut::join).unwrap_or_default();
-            let st = held_out.standing(spec.metric);
-            if knob("DBG", 0.0) > 0.0 {
-                eprintln!(
-                    "    l2 {l2:.3} {:.5} {:?} epochs {}",
-                    st.value,
-                    t0.elapsed(),
-                    (self.work.load(Relaxed) - w0) / work(&folds[0].data) / folds.len()
-                );
-            }
-            Result::<_>::Ok((l2, st, held_out, planes))
+            Result::<_>::Ok(Fit { l2, standing: held_out.standing(spec.metric), held_out, planes })
         };
 
         let start = spec.l2.unwrap_or(1.0);
         let mut best = validate(start, &[])?;
         for factor in [L2_STEP, L2_STEP.recip()].into_iter().filter(|_| walks) {
-            for _ in (0..10).take_while(|_| !self.is_spent()) {
-                let next = validate(best.0 * factor, &best.3)?;
+            for _ in (0..6).take_while(|_| !self.is_spent()) {
+                let next = validate(best.l2 * factor, &best.planes)?;
                 // A lighter penalty is slower and riskier, so it must show a real gain.
-                if !next.1.beats(&best.1, if factor > 1.0 { 0.0 } else { knob("EL", 0.5) }) {
+                if !next.standing.beats(&best.standing, if factor > 1.0 { 0.0 } else { 0.5 }) {
                     break;
                 }
                 best = next;
             }
-            if best.0 != start {
+            if best.l2 != start {
                 break;
             }
         }
-        let (l2, standing, held_out, planes) = best;
+        let Fit { l2, standing, held_out, planes } = best;
         spec.l2 = Some(l2);
         Ok(Candidate {
             residuals: residuals(&spec, &folds[0].data, &planes[0]),
@@ -187,7 +175,7 @@ fn loss(spec: &Spec) -> Loss {
 /// About how many vector operations an epoch takes.
 fn work(data: &Dataset) -> usize {
     let dense = data.rows * data.widths.0;
-    (dense / 16 + 8 * data.rows + data.widths.1) * data.planes()
+    (dense / 16 + 8 * data.rows + 2 * data.widths.1) * data.planes()
         + (data.numbers - dense) * data.planes().div_ceil(8)
 }
 
@@ -199,8 +187,7 @@ pub fn solve(
     near: Option<&Planes>,
     observer: &dyn Observer,
 ) -> Result<(Planes, usize)> {
-    let mut solver =
-        Problem { loss: loss(spec), l2, tolerance: knob("TOL", 3e-3) }.solver(data, near);
+    let mut solver = Problem { loss: loss(spec), l2, tolerance: 3e-3 }.solver(data, near);
     let mut epochs = 0;
     while !solver.is_solved() && epochs < 150 {
         epochs += 1;

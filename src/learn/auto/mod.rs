@@ -16,7 +16,7 @@ use super::split::Groups;
 use super::{Algorithm, Metric, Spec};
 use crate::data::{Role, Samples, Summary, Task};
 use crate::error::{Result, list_quoted};
-use crate::features::{Input, Level, knob};
+use crate::features::{Input, Level};
 
 /// With fewer distinct rows, validation is noise.
 const HANDFUL: usize = 20;
@@ -82,8 +82,7 @@ pub fn choose<S: Samples>(
     } else {
         let folds =
             Folds::new(samples, &groups, summary, &spec, asked.validation_fraction, observer)?;
-        Search::begin(&folds, spec)?
-            .run(searches_features, is_auto && task == Task::Classification)?
+        Search::begin(&folds, spec)?.run(searches_features, is_auto && summary.labels.len() == 2)?
     };
     if !is_solver {
         choice = Choice {
@@ -148,10 +147,17 @@ impl<'a> Search<'a> {
     fn run(mut self, searches_features: bool, searches_loss: bool) -> Result<Choice> {
         if searches_features {
             self.try_ngrams()?;
+            let given = self.best.spec.features.clone();
             self.try_bins()?;
             self.try_pairs()?;
+            // Bins may only have been standing in for a pair.
+            if self.best.spec.features.bins != given.bins
+                && self.best.spec.features.pairs != given.pairs
+            {
+                self.consider("no bins", 0.0, |spec| spec.features.bins = None)?;
+            }
         }
-        // On text the two losses do alike, and this one takes far longer.
+        // On text, or with many classes, it seldom wins and takes far longer.
         if searches_loss && !has_text(&self.best.spec) {
             self.consider("the log loss", 0.0, |spec| {
                 spec.algorithm = Some(Algorithm::Logistic);
@@ -172,9 +178,15 @@ impl<'a> Search<'a> {
         if self.folds.is_spent() {
             return Ok(false);
         }
-        if self.tunes_l2 && spec.algorithm != self.best.spec.algorithm {
-            // The log loss curves less, so the same smoothness takes a smaller penalty.
-            spec.l2 = spec.l2.map(|l2| l2 / (L2_STEP * L2_STEP));
+        if self.tunes_l2 {
+            // Useless features drive the penalty up to where the walk back would find no slope. The
+            // log loss curves less, so the same smoothness takes a smaller penalty.
+            let factor = if spec.algorithm == self.best.spec.algorithm {
+                1.0
+            } else {
+                1.0 / (L2_STEP * L2_STEP)
+            };
+            spec.l2 = spec.l2.map(|l2| factor * l2.min(81.0 * self.folds.mean_weight));
         }
         let candidate = self.folds.tune(spec, self.tunes_l2)?;
         let is_better = candidate.standing.beats(&self.best.standing, errors);
@@ -215,10 +227,9 @@ impl<'a> Search<'a> {
             {
                 break;
             }
-            let is_kept =
-                self.consider(&format!("up to {bins} bins a number"), knob("EB", 0.5), |spec| {
-                    spec.features.bins = Some(bins as u32)
-                })?;
+            let is_kept = self.consider(&format!("up to {bins} bins a number"), 0.5, |spec| {
+                spec.features.bins = Some(bins as u32)
+            })?;
             // Coarse bins can miss what finer ones find, but fine ones seldom do.
             misses += if is_kept { 0 } else { levels.min(2 - misses) };
         }
@@ -230,7 +241,7 @@ impl<'a> Search<'a> {
             return Ok(());
         }
         let cells = pairs::cells(&self.folds.training(0), self.folds.summary, &self.best.spec)?;
-        for count in [2, 4, 8, 16, 32, 64] {
+        for count in [1, 3, 8, 16, 36] {
             let more = pairs::most_promising(
                 &cells,
                 &self.best.residuals,
@@ -241,7 +252,7 @@ impl<'a> Search<'a> {
                 break;
             }
             let names = crate::error::list(more.iter().map(|[a, b]| format!("{a} × {b}")));
-            if !self.consider(&format!("pairs: {names}"), knob("EP", 1.0), |spec| {
+            if !self.consider(&format!("pairs: {names}"), 1.0, |spec| {
                 spec.features.pairs.extend(more)
             })? {
                 break;

@@ -28,10 +28,8 @@ pub struct Dual<'a> {
 
 impl<'a> Dual<'a> {
     pub fn new(problem: Problem, data: &'a Dataset) -> Self {
-        let (start, bias_scale) = (
-            data.flat_planes(problem.loss),
-            crate::features::knob("BS", 0.1) * data.mean_squared_norm.max(1e-6),
-        );
+        let (start, bias_scale) =
+            (data.flat_planes(problem.loss), 0.1 * data.mean_squared_norm.max(1e-6));
         let (anchors, rule) = (start.biases.clone(), Coordinate { problem, bias_scale });
         Self {
             problem,

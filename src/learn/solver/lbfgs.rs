@@ -154,9 +154,10 @@ fn ease(problem: Problem, data: &Dataset) -> Planes {
         unused.matrix.add_adaptively(simd, &mut squares.matrix, 0.0, &[example.weight.sqrt()], example.row);
     });
     // Most rows end up where a loss for classes has flattened out.
-    let curvature = problem.loss.curvature()
-        * if problem.loss == Loss::Squared { 1.0 } else { crate::features::knob("CU", 0.25) };
-    let floor = problem.l2 * crate::features::knob("PL", 1.0);
+    let curvature =
+        problem.loss.curvature() * if problem.loss == Loss::Squared { 1.0 } else { 0.25 };
+    // Rare features that overlap would otherwise all overshoot together.
+    let floor = 10.0 * problem.l2;
     let mut ease = Planes::zeros(data.planes(), data.widths);
     for feature in 0..ease.features() {
         let stiffness = floor + curvature * stride as f64 * f64::from(squares.weight(0, feature));

@@ -26,11 +26,9 @@ impl Problem {
         // Coordinate steps are long when the penalty outweighs one row's curvature, or when rows
         // share few features, as texts do.
         let stiffness = self.loss.curvature() * data.mean_weight * data.mean_squared_norm / self.l2;
-        let is_wide =
-            data.widths.0 + data.widths.1 >= data.rows / 4 && data.mean_squared_norm <= 4.0;
-        if data.widths.1 > 0
-            && (is_wide && stiffness <= 1000.0 || stiffness <= crate::features::knob("ST", 4.0))
-        {
+        let (features, is_short) = (data.widths.0 + data.widths.1, data.mean_squared_norm <= 4.0);
+        let is_wide = features >= data.rows / if is_short { 4 } else { 1 };
+        if data.widths.1 > 0 && stiffness <= if is_wide { 1e4 } else { 4.0 } {
             Box::new(dual::Dual::new(self, data))
         } else {
             Box::new(lbfgs::Lbfgs::new(

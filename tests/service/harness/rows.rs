@@ -80,6 +80,35 @@ pub fn mixed(seed: u64, rows: usize) -> Vec<Value> {
     (0..rows).map(row).collect()
 }
 
+/// Rows whose `values` lie between −1 and 1, with whatever `more` makes of those.
+pub fn uniform(
+    seed: u64,
+    rows: usize,
+    width: usize,
+    mut more: impl FnMut(&[f64], &mut Random) -> Value,
+) -> Vec<Value> {
+    let mut random = Random::new(seed);
+    let row = |_| {
+        let values = random.vector(width);
+        super::merged(json!({"values": values}), more(&values, &mut random))
+    };
+    (0..rows).map(row).collect()
+}
+
+/// The chance of "yes" in rows from [`chancy`].
+pub fn chance(values: &[f64], offset: f64) -> f64 {
+    1.0 / (1.0 + (values[1] - 3.0 * values[0] - offset).exp())
+}
+
+pub fn chancy(seed: u64, rows: usize, offset: f64) -> Vec<Value> {
+    uniform(
+        seed,
+        rows,
+        2,
+        |x, random| json!({"label": if random.signed().abs() < chance(x, offset) { "yes" } else { "no" }}),
+    )
+}
+
 pub fn packed<T: bytemuck::Pod>(numbers: &[T]) -> bytes::Bytes {
     bytemuck::cast_slice::<T, u8>(numbers).to_vec().into()
 }

@@ -1,0 +1,174 @@
+//! What the search finds with no settings, and what it must not be fooled by.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// A model that is trained with no settings, and its version.
+fn trained(server: &Server, rows: Vec<Value>) -> (String, Value) {
+    let model = server.model_with(rows);
+    server.train(&model, json!({}));
+    let version = server.model(&model)["serving"].take();
+    (model, version)
+}
+
+#[test]
+fn it_learns_xor_among_noise_and_reports_what_it_tried() {
+    let server = Server::start();
+    let xor = |seed, rows| {
+        uniform(seed, rows, 4, |x, _| json!({"label": (x[0] * x[3] > 0.0).to_string()}))
+    };
+    let model = server.model_with(xor(1, 400));
+
+    let outcome = server.train(&model, json!({}));
+
+    let trials: Vec<_> = outcome.events.iter().filter_map(|event| event.get("trial")).collect();
+    let pair = trials
+        .iter()
+        .find(|trial| trial["description"].as_str().unwrap().contains("values[0] × values[3]"))
+        .unwrap();
+    assert!(pair["kept"] == true && number(&pair["value"]) < 0.5 * number(&trials[0]["value"]));
+    assert!(server.accuracy(&model, xor(2, 1000)) >= 0.95);
+}
+
+#[test]
+fn on_a_handful_of_rows_it_fits_them_and_claims_nothing() {
+    let server = Server::start();
+    let two = json!([{"values": [0, 0], "label": "0"}, {"values": [1, 1], "label": "1"}]);
+    for (rows, has_pairs) in [
+        (items(&two).to_vec(), false),
+        (and(), false),
+        (xor(), true),
+        (vec![xor(); 50].concat(), true),
+    ] {
+        let (model, version) = trained(&server, rows.clone());
+
+        assert_eq!(server.accuracy(&model, rows.clone()), 1.0);
+        assert_eq!(version["spec"].get("pairs").is_some(), has_pairs);
+        assert_eq!(
+            (version.get("validationMetrics"), server.predict(&model, rows).get("probabilities")),
+            (None, None)
+        );
+    }
+}
+
+#[test]
+fn it_bends_a_number_and_learns_from_its_being_missing() {
+    let server = Server::start();
+    let curve = |seed| {
+        uniform(seed, 1500, 1, |x, random| match random.below(10) {
+            0 => json!({"values": null, "fields": {"age": null}, "target": 5}),
+            _ => {
+                json!({"values": null, "fields": {"age": 50.0 + 30.0 * x[0]}, "target": (6.0 * x[0]).sin()})
+            }
+        })
+    };
+
+    let (model, _) = trained(&server, curve(1));
+
+    assert!(number(&server.metrics(&model, curve(2))["rmse"]) < 0.05);
+    let names =
+        each(&server.call("GetWeights", json!({"model": model, "top": 12}))["features"], "name");
+    assert_eq!(names[0], "age is missing");
+    assert_mentions(&names.to_string(), &["age in ", "..", "most at"]);
+}
+
+#[test]
+fn it_reads_word_order_and_the_parts_of_unseen_words() {
+    let server = Server::start();
+    let texts = |seed| {
+        uniform(seed, 300, 0, |_, random| {
+            let (stem, other, number) =
+                (["refund", "deliver"][random.below(2)], random.below(2), random.below(100_000));
+            json!({"text": format!("{} {stem}{number}", ["not only", "only not"][other]), "label": format!("{stem} {other}")})
+        })
+    };
+
+    let (model, _) = trained(&server, texts(1));
+
+    assert_eq!(server.accuracy(&model, texts(2)), 1.0);
+    let names =
+        each(&server.call("GetWeights", json!({"model": model, "top": 60}))["features"], "name");
+    assert_mentions(&names.to_string(), &["words: not only", "characters: "]);
+}
+
+#[test]
+fn identifiers_are_left_out_even_when_the_file_is_sorted_by_class() {
+    let server = Server::start();
+    let mut random = Random::new(1);
+    let with_ids = |(at, row): (usize, Value)| {
+        let code = format!("{:x}-{:x}", random.below(1 << 40), random.below(1 << 40));
+        merged(row, json!({"fields": {"row": at, "order": code, "user_id": random.below(1 << 30)}}))
+    };
+
+    let (_, version) = trained(
+        &server,
+        clusters(1, 400, 2, 2, 2.0).into_iter().enumerate().map(with_ids).collect(),
+    );
+
+    assert_eq!(version["spec"]["ignoredColumns"], json!(["order", "row", "user_id"]));
+    assert_eq!(each(&version["columns"], "name"), json!(["values"]));
+}
+
+#[test]
+fn copies_of_a_row_do_not_flatter_the_validation() {
+    let server = Server::start();
+    let unlearnable = uniform(
+        1,
+        300,
+        0,
+        |_, random| json!({"text": format!("{} {}", random.below(1 << 40), random.below(1 << 40)), "label": random.below(2).to_string()}),
+    );
+    let model = server.model_with(vec![unlearnable; 3].concat());
+
+    for spec in [json!({}), standard("SVM", json!({"validationFraction": 0.4}))] {
+        server.train(&model, spec);
+        assert!(number(&server.model(&model)["serving"]["validationMetrics"]["accuracy"]) < 0.65);
+    }
+}
+
+#[test]
+fn its_versions_spec_reproduces_it_without_a_search() {
+    let server = Server::start();
+    let rows =
+        uniform(1, 600, 3, |x, _| json!({"label": (x[0] * x[1] > x[2].abs() - 0.5).to_string()}));
+    let (model, version) = trained(&server, rows.clone());
+    let first = server.predict(&model, rows.clone());
+
+    let outcome = server.train(&model, version["spec"].clone());
+
+    assert!(outcome.events.iter().all(|event| event.get("trial").is_none()));
+    assert_eq!(server.predict(&model, rows), merged(first, json!({"version": 2})));
+}
+
+#[test]
+fn it_keeps_to_what_the_spec_fixes() {
+    let server = Server::start();
+    let model = server.model_with(uniform(
+        1,
+        300,
+        2,
+        |x, _| json!({"label": (x[0] * x[1] > 0.0).to_string()}),
+    ));
+    let resolved = |spec| {
+        let outcome = server.train(&model, spec);
+        (
+            server.model(&model)["serving"]["spec"].take(),
+            outcome.events[0]["trial"]["metric"].clone(),
+        )
+    };
+
+    let (fixed, metric) =
+        resolved(json!({"features": "FEATURES_STANDARD", "l2": 7, "metric": "METRIC_AUC"}));
+    let (named, _) =
+        resolved(json!({"algorithm": "ALGORITHM_PERCEPTRON", "features": "FEATURES_AUTO"}));
+
+    assert_eq!(
+        (fixed.get("pairs"), &fixed["l2"], &metric),
+        (None, &json!(7.0), &json!("METRIC_AUC"))
+    );
+    assert_eq!(
+        (&named["algorithm"], items(&named["pairs"]).len()),
+        (&json!("ALGORITHM_PERCEPTRON"), 1)
+    );
+}
