@@ -1,4 +1,4 @@
-"""Trains perceptd and scikit-learn alike, and fails unless their weights agree."""
+"""Trains perceptd and scikit-learn with the same steps, and fails unless their weights agree."""
 
 import sys
 from collections.abc import Iterator
@@ -32,6 +32,11 @@ def cases(x: Array, y: Array) -> Iterator[Case]:
     peer.fit(x, y, coef_init=start[:, :-1].copy(), intercept_init=start[:, -1].copy())
     spec = {"algorithm": "ALGORITHM_PERCEPTRON", "initial_planes": planes, "average": False}
     yield "perceptron", spec, np.c_[peer.coef_, peer.intercept_]
+
+    for variant, loss in (("pa1", "LOSS_HINGE"), ("pa2", "LOSS_SQUARED_HINGE")):
+        peer = SGDClassifier(loss="hinge", learning_rate=variant, eta0=0.01, **IN_ORDER).fit(x, y)
+        spec = {"algorithm": "ALGORITHM_PASSIVE_AGGRESSIVE", "loss": loss, "aggressiveness": 0.01}
+        yield variant, {**spec, "average": False}, np.c_[peer.coef_, peer.intercept_]
 
     for name, average in (("per-row ADALINE", False), ("averaged per-row ADALINE", True)):
         fits = [

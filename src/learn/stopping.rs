@@ -25,7 +25,11 @@ impl Stopping {
         let by_default = spec.max_epochs.is_none();
         Self {
             goal,
-            max_epochs: spec.max_epochs.unwrap_or(1000),
+            max_epochs: spec.max_epochs.unwrap_or(if goal == Goal::Solution {
+                10_000
+            } else {
+                1000
+            }),
             patience: spec
                 .patience
                 .or(by_default.then_some(patience))

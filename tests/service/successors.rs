@@ -45,7 +45,7 @@ fn both_solvers_and_sgd_find_the_same_optimum() {
         let spec = raw(algorithm, json!({"l2": 20, "tolerance": 1e-8}));
         let by_sgd = raw(
             "SGD",
-            json!({"l2": 20, "loss": loss, "adaptive": false, "learningRate": 1e-4, "maxEpochs": 20_000}),
+            json!({"l2": 20, "loss": loss, "adaptive": false, "learningRate": 5e-4, "maxEpochs": 20_000}),
         );
 
         let expected = server.learned(dense.clone(), spec.clone());
