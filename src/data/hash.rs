@@ -7,13 +7,13 @@ use super::{Batch, Float, Truth, Values, with_numbers, with_sparse};
 impl Batch {
     /// A hash of each row's values in the chosen columns, and how many bytes were hashed. A missing
     /// value counts as an absent column does, and precision does not count.
-    pub fn row_hashes(&self, seed: u64, is_chosen: impl Fn(&str) -> bool) -> (Vec<u64>, usize) {
+    pub fn row_hashes(&self, is_chosen: impl Fn(&str) -> bool) -> (Vec<u64>, usize) {
         let (mut hashes, mut total) = (vec![0u64; self.rows()], 0);
         let mut words: Vec<u64> = Vec::new();
         // Adding zero turns −0 into 0.
         let bits = |number: f64| if number.is_nan() { u64::MAX } else { (number + 0.0).to_bits() };
         for column in self.columns().iter().filter(|column| is_chosen(&column.name)) {
-            let (seed, width) = (hash(column.name.as_bytes(), seed), column.values.kind().width());
+            let (seed, width) = (hash(column.name.as_bytes(), 0), column.values.kind().width());
             for (row, sum) in hashes.iter_mut().enumerate() {
                 words.clear();
                 let bytes = match &column.values {
@@ -52,7 +52,7 @@ impl Batch {
                 None => seed,
             }
         };
-        self.row_hashes(0, |_| true)
+        self.row_hashes(|_| true)
             .0
             .into_iter()
             .enumerate()

@@ -1,13 +1,14 @@
 //! Deals rows into training and validation parts.
 //!
 //! Rows with equal features form a group that stays together, since a copy among the training rows
-//! would flatter the validation. Groups are ordered by class and then by a seeded hash, so each part
-//! gets its share of every class, whatever the order of the file.
+//! would flatter the validation. Groups are shuffled within each class, so each part gets its
+//! share of every class. Neither columns' names nor labels' spellings affect the result.
 
 use hashbrown::HashMap;
 use rayon::prelude::*;
 
 use super::Spec;
+use super::random::Random;
 use crate::data::{BLOCK_ROWS, Samples, Subset, Truth, ranges};
 use crate::error::Result;
 
@@ -32,7 +33,7 @@ impl Groups {
                     _ => 0,
                 };
                 let (hashes, hashed) =
-                    batch.row_hashes(spec.seed(), |name| !spec.features.ignored.contains(name));
+                    batch.row_hashes(|name| !spec.features.ignored.contains(name));
                 keys.extend(hashes.into_iter().enumerate().map(|(row, hash)| (class(row), hash)));
                 bytes += hashed;
                 Ok(())
@@ -44,17 +45,27 @@ impl Groups {
             .map(hash_block)
             .collect::<Result<Vec<_>>>()?;
         let bytes: usize = blocks.iter().map(|(_, bytes)| bytes).sum();
-        let keys = blocks.into_iter().flat_map(|(keys, _)| keys);
-        let mut order: Vec<_> = keys.zip(0..).collect::<Vec<(_, usize)>>();
+        let (mut groups, mut class_ranks) =
+            (HashMap::with_capacity(samples.rows()), HashMap::new());
+        let (mut order, mut random) = (Vec::new(), Random::new(spec.seed(), u64::MAX));
+        let group = |(class, hash)| {
+            *groups.entry(hash).or_insert_with(|| {
+                let next_rank = class_ranks.len();
+                order.push((
+                    *class_ranks.entry(class).or_insert(next_rank),
+                    random.below(usize::MAX),
+                    order.len(),
+                ));
+                order.len() - 1
+            })
+        };
+        let mut of_rows: Vec<_> =
+            blocks.into_iter().flat_map(|(keys, _)| keys).map(group).collect();
         order.par_sort_unstable();
-
-        let (mut numbers, mut of_rows) =
-            (HashMap::with_capacity(order.len()), vec![0; order.len()]);
-        for ((_, hash), row) in order {
-            let next = numbers.len();
-            of_rows[row] = *numbers.entry(hash).or_insert(next);
-        }
-        Ok(Self { of_rows, count: numbers.len(), row_bytes: bytes / samples.rows().max(1) })
+        let mut dealt = vec![0; order.len()];
+        order.iter().enumerate().for_each(|(turn, &(_, _, group))| dealt[group] = turn);
+        of_rows.iter_mut().for_each(|group| *group = dealt[*group]);
+        Ok(Self { of_rows, count: order.len(), row_bytes: bytes / samples.rows().max(1) })
     }
 
     /// The rows whose group passes a test, and the others.

@@ -172,3 +172,17 @@ fn it_keeps_to_what_the_spec_fixes() {
         (&json!("ALGORITHM_PERCEPTRON"), 1)
     );
 }
+
+#[test]
+fn renaming_a_column_does_not_change_what_it_finds() {
+    let server = Server::start();
+    let named = |name: &str| {
+        Vec::from_iter(
+            chancy(1, 200, 0.0)
+                .iter()
+                .map(|row| json!({"fields": {name: row["values"]}, "label": row["label"]})),
+        )
+    };
+
+    assert_eq!(server.learned(named("Age"), json!({})), server.learned(named("age"), json!({})));
+}

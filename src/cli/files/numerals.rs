@@ -33,7 +33,7 @@ impl Numerals {
         if let Some(mark) = &options.decimal {
             return Ok(if mark == "," { comma } else { point });
         }
-        // Only columns of numbers have a say, and only if commas occur in them at all.
+        // Only columns of numbers have a say.
         let mut cells = Vec::new();
         for column in 0..usual_width(rows).0 {
             // Titles and the header have no digits, as a rule.
@@ -52,7 +52,10 @@ impl Numerals {
                 cells.extend(all());
             }
         }
-        let Some(with_comma) = cells.iter().find(|cell| cell.contains(',')) else {
+        // Semicolons go with decimal commas, so there a point is in doubt as well.
+        let is_in_doubt =
+            |cell: &&&str| cell.contains(',') || delimiter == b';' && cell.contains('.');
+        let Some(doubtful) = cells.iter().find(is_in_doubt) else {
             return Ok(Self::plain(options));
         };
         let only = |ours: &Self, theirs: &Self| {
@@ -63,10 +66,13 @@ impl Numerals {
         };
         match (only(&point, &comma), only(&comma, &point)) {
             (0, 0) if delimiter != b',' => bail!(
-                "{} could have a decimal comma or a thousands separator; say which mark is the \
+                "{} could have a decimal mark or a thousands separator; say which mark is the \
                  decimal one, with --decimal , or --decimal .",
-                quote(with_comma)
+                quote(doubtful)
             ),
+            _ if !cells.iter().any(|cell| cell.contains(',')) && only(&point, &comma) > 0 => {
+                Ok(Self::plain(options))
+            }
             (for_point, for_comma) => Ok(if for_comma > for_point { comma } else { point }),
         }
     }
