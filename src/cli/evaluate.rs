@@ -20,19 +20,21 @@ pub struct Evaluate {
     /// Print the metrics as JSON.
     #[arg(long)]
     json: bool,
+    /// Use this version, without what has been learned since.
+    #[arg(long, value_name = "N")]
+    version: Option<u32>,
     #[command(flatten)]
     reading: FileOptions,
 }
 
 impl Evaluate {
     pub async fn run(self, client: &Client) -> Result<()> {
-        let (expected, version) =
-            Expected::by_served_version(Purpose::Evaluate, client, &self.model).await?;
-        let version = version.number;
+        let (expected, _) =
+            Expected::by_version(Purpose::Evaluate, client, &self.model, self.version).await?;
         let (chunks, lines) = files::open(&self.file, &self.reading, expected)?.chunks();
         let first = pb::EvaluateRequest {
             model: self.model,
-            version: Some(version),
+            version: self.version,
             decision: self.threshold.map(pb::evaluate_request::Decision::Threshold),
             ..Default::default()
         };
@@ -45,7 +47,7 @@ impl Evaluate {
             return print(report::metrics(&metrics));
         }
         let mut value = json::value(&metrics)?;
-        value["version"] = version.into();
+        value["version"] = reply.version.into();
         json::print(&value)
     }
 }

@@ -175,7 +175,7 @@ impl Uploads {
 }
 
 impl Output {
-    async fn list<M: Message, const N: usize>(
+    pub async fn list<M: Message, const N: usize>(
         self,
         page: impl AsyncFn(String) -> Result<(Vec<M>, String)>,
         header: [&str; N],
@@ -193,7 +193,7 @@ impl Output {
         print(table([header.map(String::from)].into_iter().chain(items.iter().map(cells))))
     }
 
-    fn show<M: Message>(self, item: &M, describe: fn(&M) -> Vec<[String; 2]>) -> Result<()> {
+    pub fn show<M: Message>(self, item: &M, describe: fn(&M) -> Vec<[String; 2]>) -> Result<()> {
         if self.json { json::print(&json::value(item)?) } else { print(table(describe(item))) }
     }
 }
@@ -212,10 +212,18 @@ fn describe_model(model: &pb::Model) -> Vec<[String; 2]> {
         ("model", model.name.clone()),
         ("created", report::time(model.create_time)),
         ("task", word(model.task())),
-        ("samples", report::count(model.rows(), "row")),
+        ("samples", report::count(model.rows() + model.learned_samples(), "row")),
         ("columns", list(model.columns.iter().map(column))),
     ]);
     rows.extend(model.serving.iter().flat_map(report::version));
+    for live in model.live.iter() {
+        rows.push(["learned since".into(), report::count(live.learned_rows, "row")]);
+        rows.extend(
+            live.recent
+                .filter(|recent| recent.rows > 0)
+                .map(|recent| ["recently".into(), report::running(recent)]),
+        );
+    }
     rows
 }
 

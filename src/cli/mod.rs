@@ -4,12 +4,15 @@ mod connect;
 mod evaluate;
 mod explain;
 mod files;
+mod history;
 mod json;
+mod learn;
 mod manage;
 mod predict;
 mod report;
 mod serve;
 mod train;
+mod transfer;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -47,6 +50,8 @@ enum Command {
     Serve(serve::Serve),
     /// Train a model on a file, creating it if need be, or on all its stored samples.
     Train(Box<train::Train>),
+    /// Teach a model a file's rows one at a time, creating it if need be.
+    Learn(Box<learn::Learn>),
     /// Measure a model on a labelled file.
     Evaluate(evaluate::Evaluate),
     /// Write a prediction for each row of a file, as CSV.
@@ -62,6 +67,16 @@ enum Command {
     /// List or delete a model's uploads.
     #[command(subcommand)]
     Uploads(manage::Uploads),
+    /// List, show, serve or delete a model's versions.
+    #[command(subcommand)]
+    Versions(history::Versions),
+    /// List or delete a model's learned rows, by date.
+    #[command(subcommand)]
+    Learned(history::Learned),
+    /// Write a model to one file, for another server.
+    Export(transfer::Export),
+    /// Serve an exported file as a new version, creating the model if need be.
+    Import(transfer::Import),
 }
 
 pub fn run() -> ExitCode {
@@ -101,8 +116,13 @@ async fn execute(Arguments { data_dir, server, command }: Arguments) -> Result<(
     if let Command::Serve(serve) = command {
         return serve.run(data_dir).await;
     }
-    let may_create =
-        matches!(&command, Command::Train(_) | Command::Models(manage::Models::List { .. }));
+    let may_create = matches!(
+        &command,
+        Command::Train(_)
+            | Command::Learn(_)
+            | Command::Import(_)
+            | Command::Models(manage::Models::List { .. })
+    );
     let remote = Remote::reach(server, data_dir, may_create).await?;
     let client = &remote.client;
     let outcome = match command {
@@ -111,6 +131,11 @@ async fn execute(Arguments { data_dir, server, command }: Arguments) -> Result<(
         Command::Evaluate(evaluate) => evaluate.run(client).await,
         Command::Predict(predict) => predict.run(client).await,
         Command::Explain(explain) => explain.run(client).await,
+        Command::Learn(learn) => learn.run(client).await,
+        Command::Versions(versions) => versions.run(client).await,
+        Command::Learned(learned) => learned.run(client).await,
+        Command::Export(export) => export.run(client).await,
+        Command::Import(import) => import.run(client).await,
         Command::Models(models) => models.run(client).await,
         Command::Jobs(jobs) => jobs.run(client).await,
         Command::Uploads(uploads) => uploads.run(client).await,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt};
 
 use super::files::{self, Expected, FileOptions, Purpose};
@@ -27,6 +27,9 @@ pub struct Predict {
     /// Of two classes, the least probability at which to answer the positive one.
     #[arg(long, value_name = "P")]
     threshold: Option<f64>,
+    /// Use this version, without what has been learned since.
+    #[arg(long, value_name = "N")]
+    version: Option<u32>,
     #[command(flatten)]
     reading: FileOptions,
 }
@@ -34,14 +37,12 @@ pub struct Predict {
 impl Predict {
     pub async fn run(self, client: &Client) -> Result<()> {
         let (expected, version) =
-            Expected::by_served_version(Purpose::Predict, client, &self.model).await?;
+            Expected::by_version(Purpose::Predict, client, &self.model, self.version).await?;
         let header = self.header(&version);
-        let version = version.number;
         let (chunks, lines) = files::open(&self.file, &self.reading, expected)?.chunks();
-        // Naming the version keeps a job that ends midway from changing the answers.
         let request = pb::PredictRequest {
             model: self.model,
-            version: Some(version),
+            version: self.version,
             top_k: self.top_k.into(),
             contributions: self.explain.into(),
             decision: self.threshold.map(pb::predict_request::Decision::Threshold),
@@ -58,6 +59,11 @@ impl Predict {
         let (mut rows, mut missing) = (0, BTreeMap::new());
         while let Some(reply) = replies.next().await {
             let reply = reply.map_err(|error| lines.explain(error, rows))?;
+            // A job's version may have other columns or classes than the header promises.
+            ensure!(
+                reply.version() == version.number,
+                "another version took over midway; run it again, or pass --version"
+            );
             io::stdout().write_all(header.take().unwrap_or_default().as_bytes())?;
             io::stdout().write_all(&csv_lines(&reply, width)?)?;
             rows += reply.labels.len() + reply.values.len();

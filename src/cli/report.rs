@@ -74,6 +74,11 @@ pub fn headline(metrics: &pb::Metrics) -> String {
     format!("{figure} on {}", count(metrics.rows, "row"))
 }
 
+pub fn running(pb::RunningMetrics { rows, accuracy, rmse }: pb::RunningMetrics) -> String {
+    headline(&pb::Metrics { rows, accuracy, rmse, ..Default::default() })
+        + ", each predicted before it was learned"
+}
+
 pub fn metrics(metrics: &pb::Metrics) -> String {
     let figures = [
         ("rows", Some(metrics.rows.to_string())),

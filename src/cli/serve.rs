@@ -21,6 +21,9 @@ pub struct Serve {
     /// How many threads each job may use. By default, one for each core.
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    /// About how much memory models may take before the least recently used are unloaded.
+    #[arg(long, default_value_t = Config::DEFAULT_MODEL_MEBIBYTES, value_name = "MIB")]
+    model_memory: usize,
 }
 
 impl Serve {
@@ -36,7 +39,12 @@ impl Serve {
                 _ = terminate.recv() => {}
             }
         };
-        let config = Config { jobs: self.jobs, threads: self.threads, ..Config::new(data_dir) };
+        let config = Config {
+            jobs: self.jobs,
+            threads: self.threads,
+            model_memory: self.model_memory.saturating_mul(1 << 20),
+            data_dir,
+        };
         let running = server::start(config, Listener::Tcp(listener), shutdown).await?;
         // A server is still of use when nobody reads its output.
         print(format_args!("listening on {address}")).ok();

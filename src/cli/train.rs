@@ -4,12 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-use tonic::Code;
 
-use super::files::{self, Expected, FileOptions, Purpose, Reader, TrainingColumns};
+use super::files::{self, Expected, FileOptions, Reader, TrainingColumns};
 use super::{json, note, print, report};
 use crate::client::Client;
-use crate::data::Task;
 use crate::proto as pb;
 use crate::proto::watch_job_response::Event;
 
@@ -18,9 +16,6 @@ pub struct Train {
     model: String,
     /// CSV, TSV, JSON Lines or LIBSVM, gzipped or not; - for standard input. Without it, all the model's stored samples.
     file: Option<PathBuf>,
-    /// By default, decided by the label column's values.
-    #[arg(long, value_parser = ["classification", "regression"])]
-    task: Option<String>,
     /// auto (the default), perceptron, novikoff, relaxation, adaline, passive-aggressive, logistic, svm, ridge or sgd.
     #[arg(long, value_name = "NAME")]
     algorithm: Option<String>,
@@ -42,6 +37,9 @@ pub struct Train {
     /// The rest of the training spec, as grpcurl takes it, such as '{"seed": 7}'.
     #[arg(long, value_name = "JSON")]
     spec: Option<String>,
+    /// Keep serving what is served now.
+    #[arg(long)]
+    no_promote: bool,
     /// Print the job and its version as JSON.
     #[arg(long)]
     json: bool,
@@ -53,7 +51,11 @@ pub struct Train {
 
 impl Train {
     pub async fn run(self, client: &Client) -> Result<()> {
-        let mut request = pb::StartJobRequest { model: self.model.clone(), ..Default::default() };
+        let mut request = pb::StartJobRequest {
+            model: self.model.clone(),
+            promote: Some(!self.no_promote),
+            ..Default::default()
+        };
         let mut spec = self.spec()?;
         let job = match &self.file {
             None => {
@@ -101,22 +103,14 @@ impl Train {
         mut request: pb::StartJobRequest,
     ) -> Result<Option<pb::Job>> {
         let name = || self.model.clone();
-        let existing = match client.models().get_model(pb::GetModelRequest { name: name() }).await {
-            Err(status) if status.code() == Code::NotFound => None,
-            reply => reply?.into_inner().model,
-        };
-        let reader = files::open(path, &self.reading, self.expected(existing.as_ref())?)?;
-        let mut created = false;
-        if existing.is_none() {
-            match client
-                .models()
-                .create_model(pb::CreateModelRequest { name: name(), ..Default::default() })
-                .await
-            {
-                Err(status) if status.code() == Code::AlreadyExists => {}
-                reply => created = reply.map(|_| true)?,
-            }
-        }
+        let existing = client.find_model(&self.model).await?;
+        let reader = files::open(
+            path,
+            &self.reading,
+            Expected::to_teach(&self.columns, existing.as_ref())?,
+        )?;
+        let new = pb::CreateModelRequest { name: name(), ..Default::default() };
+        let created = existing.is_none() && client.create_if_absent(new).await?;
 
         let started = async {
             let (id, is_new) = self.upload(client, reader).await?;
@@ -140,24 +134,6 @@ impl Train {
                 .ok();
         }
         started
-    }
-
-    fn expected(&self, model: Option<&pb::Model>) -> Result<Expected> {
-        let purpose = Purpose::Train(self.columns.clone());
-        let mut expected = match model {
-            Some(model) => Expected::of(purpose, model, &model.columns)?,
-            None => Expected::of(purpose, &pb::Model::default(), &[])?,
-        };
-        let is_regression = self.task.as_ref().map(|task| task == "regression");
-        let task = is_regression.map(|is| if is { Task::Regression } else { Task::Classification });
-        if let Some((_, known)) = task.zip(expected.task).filter(|(asked, known)| asked != known) {
-            bail!(
-                "the model is for {}; train one of another name, or delete it first",
-                report::word(known)
-            );
-        }
-        expected.task = task.or(expected.task);
-        Ok(expected)
     }
 
     /// The upload that holds the file, and whether it is new.
@@ -192,12 +168,10 @@ impl Train {
     }
 
     async fn print_result(&self, client: &Client, job: &pb::Job) -> Result<()> {
-        let model =
-            client.models().get_model(pb::GetModelRequest { name: self.model.clone() }).await?;
-        let serving = model.into_inner().model.and_then(|model| model.serving);
-        let version = serving.filter(|version| job.version == Some(version.number));
-        if version.is_none() {
-            note(format_args!("version {} is not served, because a later one is", job.version()));
+        let request = pb::GetVersionRequest { model: self.model.clone(), version: job.version() };
+        let version = client.models().get_version(request).await?.into_inner().version;
+        if !job.promoted() {
+            note(format_args!("version {} is not being served", job.version()));
         }
         if self.json {
             let version = version.as_ref().map(json::value).transpose()?;

@@ -56,6 +56,21 @@ impl Client {
         PredictionServiceClient::new(self.channel.clone()).max_decoding_message_size(MESSAGE_BYTES)
     }
 
+    pub async fn find_model(&self, name: &str) -> Result<Option<pb::Model>, Status> {
+        match self.models().get_model(pb::GetModelRequest { name: name.into() }).await {
+            Err(status) if status.code() == Code::NotFound => Ok(None),
+            reply => Ok(reply?.into_inner().model),
+        }
+    }
+
+    /// Says whether it created the model.
+    pub async fn create_if_absent(&self, request: pb::CreateModelRequest) -> Result<bool, Status> {
+        match self.models().create_model(request).await {
+            Err(status) if status.code() == Code::AlreadyExists => Ok(false),
+            reply => reply.map(|_| true),
+        }
+    }
+
     /// Sends `first` and then the chunks, as one upload. If a chunk fails, nothing is stored.
     pub async fn add_samples<E: From<Status> + Send + 'static>(
         &self,

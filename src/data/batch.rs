@@ -106,7 +106,9 @@ impl Batch {
     /// Points a fault that was found for the whole batch at the first row that shows it.
     pub fn locate(&self, fault: Invalid) -> Invalid {
         let row = match &fault.place {
-            Place::Column(name) => self.column(name).and_then(|values| values.first_present()),
+            Place::Column(name) => self
+                .column(name)
+                .and_then(|values| (0..self.rows).find(|&row| values.is_present(row))),
             Place::Label(label) => match &self.truth {
                 Some(Truth::Labels(labels)) => labels.iter().position(|found| found == label),
                 _ => None,
@@ -197,14 +199,14 @@ impl Values {
         }
     }
 
-    fn first_present(&self) -> Option<usize> {
+    pub fn is_present(&self, row: usize) -> bool {
         match self {
-            Self::Numbers(numbers) | Self::Vectors { numbers, .. } => numbers
-                .iter()
-                .position(|number| !number.is_nan())
-                .map(|at| at / self.kind().width()),
-            Self::Strings(strings) => strings.iter().position(|string| !string.is_empty()),
-            Self::Sparse(sparse) => (0..sparse.rows()).find(|&row| !sparse.span(row).is_empty()),
+            Self::Numbers(numbers) | Self::Vectors { numbers, .. } => {
+                let width = self.kind().width();
+                (row * width..(row + 1) * width).any(|at| !numbers.get(at).is_nan())
+            }
+            Self::Strings(strings) => !strings.get(row).is_empty(),
+            Self::Sparse(sparse) => !sparse.span(row).is_empty(),
         }
     }
 
@@ -235,7 +237,9 @@ impl Column {
                 check_count(sparse.offsets().len(), rows + 1)
                     .map_err(|problem| invalid(format!("offsets {problem}")))?;
                 let values = sparse.values();
-                if let Some(at) = values.first_too_large().or_else(|| values.first_missing()) {
+                if let Some(at) =
+                    values.first_too_large().or_else(|| values.first_missing(0..values.len()))
+                {
                     refuse!(invalid(out_of_range(values.get(at))).at(sparse.row_of(at)));
                 }
             }
@@ -265,7 +269,9 @@ impl Truth {
             Self::Targets(targets) => {
                 check_count(targets.len(), rows)
                     .map_err(|problem| Invalid::field("targets", problem))?;
-                if let Some(row) = targets.first_too_large().or_else(|| targets.first_missing()) {
+                if let Some(row) =
+                    targets.first_too_large().or_else(|| targets.first_missing(0..rows))
+                {
                     return Err(Invalid::field("target", out_of_range(targets.get(row))).at(row));
                 }
             }

@@ -57,5 +57,11 @@ pub const DETAILS: Limit = Limit {
     remedy: "ask for fewer, or send fewer rows at once",
 };
 
+pub const IMPORT_BYTES: Limit = Limit {
+    what: "bytes in an imported file",
+    most: u32::MAX as usize,
+    remedy: "export a smaller model",
+};
+
 /// For names of models and columns, and for labels.
 pub const NAME_BYTES: usize = 200;

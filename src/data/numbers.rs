@@ -78,8 +78,9 @@ impl Numbers {
         with_numbers!(self, values => count(values, Float::is_missing))
     }
 
-    pub fn first_missing(&self) -> Option<usize> {
-        with_numbers!(self, values => first(values, Float::is_missing))
+    /// Counted from the start of `among`.
+    pub fn first_missing(&self, among: std::ops::Range<usize>) -> Option<usize> {
+        with_numbers!(self, values => first(&values[among], Float::is_missing))
     }
 
     pub fn first_too_large(&self) -> Option<usize> {

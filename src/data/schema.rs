@@ -98,6 +98,15 @@ pub struct FileLayout {
     pub label_column: String,
 }
 
+impl FileLayout {
+    pub fn check(&self) -> Result<()> {
+        limits::COLUMNS.check(self.columns.len().saturating_sub(1))?;
+        let checked =
+            self.columns.iter().chain([&self.label_column]).try_for_each(|name| check_name(name));
+        Ok(checked.map_err(|problem| Invalid::field("file_layout", format!("a name {problem}")))?)
+    }
+}
+
 /// What is wrong with a column name or a label, if anything.
 #[inline]
 pub fn check_name(name: &str) -> Result<(), String> {

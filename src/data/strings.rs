@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::plain;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Unchecked")]
 pub struct Strings {
     text: String,
     #[serde(with = "plain")]
@@ -46,5 +47,21 @@ impl<T: AsRef<str>> FromIterator<T> for Strings {
         let mut all = Self::default();
         strings.into_iter().for_each(|string| all.push(string.as_ref()));
         all
+    }
+}
+
+#[derive(Deserialize)]
+struct Unchecked {
+    text: String,
+    #[serde(with = "plain")]
+    ends: Vec<u64>,
+}
+
+impl TryFrom<Unchecked> for Strings {
+    type Error = &'static str;
+
+    fn try_from(Unchecked { text, ends }: Unchecked) -> Result<Self, Self::Error> {
+        let fits = ends.is_sorted() && ends.iter().all(|&end| text.is_char_boundary(end as usize));
+        fits.then_some(Self { text, ends }).ok_or("strings end in the wrong places")
     }
 }

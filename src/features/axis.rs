@@ -34,6 +34,10 @@ impl Input {
         columns.into_iter().flat_map(inputs).collect()
     }
 
+    pub(super) fn fits(&self, schema: &Schema) -> bool {
+        schema.get(&self.column) == Some(&self.kind) && self.position < self.kind.values_per_row()
+    }
+
     pub fn is_number(&self) -> bool {
         self.kind != Kind::String
     }

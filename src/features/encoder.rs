@@ -1,15 +1,18 @@
 //! The one path from a batch to rows of features, for training, evaluation and prediction alike.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::categories::Categories;
 use super::grid::Grid;
+use super::growth::Growth;
 use super::indices::SparseIndices;
 use super::ngrams::Grain;
 use super::numbers::NumberColumn;
 use super::words::{Scratch, Words};
 use super::{Feature, Part};
-use crate::data::{Batch, Kind, Role, Schema, TEXT, Values, natural_order};
+use crate::data::{Batch, Kind, Role, Schema, Values, natural_order};
 use crate::error::Invalid;
 use crate::kernel::Block;
 
@@ -17,18 +20,20 @@ use crate::kernel::Block;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Encoder {
     /// The columns that it reads.
-    schema: Schema,
-    dense: Vec<Placed<NumberColumn>>,
-    sparse: Vec<Placed<SparseColumn>>,
+    pub(super) schema: Schema,
+    pub(super) dense: Vec<Placed<NumberColumn>>,
+    pub(super) sparse: Vec<Placed<SparseColumn>>,
     /// Their features are sparse too, and come last.
-    grids: Vec<Placed<Grid>>,
+    pub(super) grids: Vec<Placed<Grid>>,
+    /// Unless some have joined since it was fitted.
+    pub(super) growth: Growth,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Placed<T> {
+pub(super) struct Placed<T> {
     /// Where its features begin, among the dense or among the sparse ones.
-    first: usize,
-    column: T,
+    pub first: usize,
+    pub column: T,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,7 +51,7 @@ pub(super) enum Terms {
 }
 
 impl Terms {
-    fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         match self {
             Self::Categories(categories) => categories.values.len(),
             Self::Words(words) => words.words.len(),
@@ -57,20 +62,7 @@ impl Terms {
     fn part(&self, column: &str, id: usize) -> Part {
         match self {
             Self::Categories(categories) => Part::Category(categories.values.term(id).into()),
-            Self::Words(words) => match (words.words.term(id), words.splitter.grain) {
-                (run, Grain::Characters) if column == TEXT => {
-                    Part::Derived(format!("characters: {run:?}"))
-                }
-                (run, Grain::Characters) => {
-                    Part::Derived(format!("characters in {column}: {run:?}"))
-                }
-                (phrase, Grain::Phrases) if phrase.contains(' ') => Part::Derived(
-                    Feature { column: column.into(), part: Part::Word(phrase.into()) }
-                        .to_string()
-                        .replacen("word", "words", 1),
-                ),
-                (word, _) => Part::Word(word.into()),
-            },
+            Self::Words(words) => Part::of_term(column, words.words.term(id), words.splitter.grain),
             Self::Indices(sparse) => Part::Index(sparse.indices.index(id)),
         }
     }
@@ -113,7 +105,13 @@ impl Encoder {
         }));
         let grids = place(grids, sparse.iter().map(|column| column.terms.len()).sum(), Grid::len);
         let dense = place(dense, 0, |column| column.kind.width());
-        Self { schema, dense, sparse: place(sparse, 0, |column| column.terms.len()), grids }
+        Self {
+            schema,
+            dense,
+            sparse: place(sparse, 0, |column| column.terms.len()),
+            grids,
+            growth: Growth::default(),
+        }
     }
 
     pub fn schema(&self) -> &Schema {
@@ -132,14 +130,23 @@ impl Encoder {
     /// How many dense and how many sparse features there are.
     pub fn widths(&self) -> (usize, usize) {
         let dense = self.dense.last().map_or(0, |last| last.first + last.column.kind.width());
+        (dense, self.fitted_sparse() + self.growth.len())
+    }
+
+    pub(super) fn fitted_sparse(&self) -> usize {
         let columns = self.sparse.last().map_or(0, |last| last.first + last.column.terms.len());
-        (dense, self.grids.last().map_or(columns, |last| last.first + last.column.len()))
+        self.grids.last().map_or(columns, |last| last.first + last.column.len())
+    }
+
+    /// The features that may have an offset.
+    pub fn centred(&self) -> impl Iterator<Item = usize> {
+        (0..self.widths().0).chain(self.widths().0 + self.fitted_sparse()..self.feature_count())
     }
 
     /// How much more work than a copy encoding is, for each four bytes of a batch.
     pub fn effort(&self) -> usize {
         let has_ngrams = self.sparse.iter().any(|placed| matches!(&placed.column.terms, Terms::Words(words) if words.splitter.grain == Grain::Characters));
-        64 * usize::from(has_ngrams) + 8 * self.grids.len().min(2)
+        64 * usize::from(has_ngrams) + 8 * self.growth.len().min(1) + 8 * self.grids.len().min(2)
     }
 
     pub fn feature_count(&self) -> usize {
@@ -154,15 +161,34 @@ impl Encoder {
 
     /// Appends a batch's rows to a block. A column that the batch lacks is missing.
     pub fn encode(&self, batch: &Batch, block: &mut Block) -> Result<(), Invalid> {
-        if batch.rows() == 0 {
-            return Ok(());
-        }
-        let stride = self.widths().0;
-        let out = block.grow(batch.rows());
+        if batch.rows() == 0 { Ok(()) } else { self.encode_rows(batch, 0..batch.rows(), block) }
+    }
+
+    pub fn encode_row(&self, batch: &Batch, row: usize, block: &mut Block) -> Result<(), Invalid> {
+        self.encode_rows(batch, row..row + 1, block)
+    }
+
+    fn encode_rows(
+        &self,
+        batch: &Batch,
+        rows: Range<usize>,
+        block: &mut Block,
+    ) -> Result<(), Invalid> {
+        let (stride, sparse) = self.widths();
+        let out = block.grow(rows.len());
         for Placed { first, column } in &self.dense {
             let values = self.values(batch, &column.name)?;
-            column.encode(values.and_then(Values::dense), &mut out[*first..], stride)?;
+            column.encode(
+                values.and_then(Values::dense),
+                rows.clone(),
+                &mut out[*first..],
+                stride,
+            )?;
         }
+        self.growth
+            .columns
+            .iter()
+            .try_for_each(|column| self.values(batch, &column.name).map(drop))?;
 
         let mut present = Vec::new();
         for Placed { first, column } in &self.sparse {
@@ -172,7 +198,7 @@ impl Encoder {
         let mut scratch = Scratch::default();
         let grids: Vec<_> =
             self.grids.iter().map(|grid| (grid, grid.column.columns(batch))).collect();
-        for row in (0..batch.rows()).take_while(|_| self.sparse.len() + grids.len() > 0) {
+        for row in rows.take_while(|_| sparse > 0) {
             block.push_sparse(|entries| {
                 for &(first, terms, values) in &present {
                     match (terms, values) {
@@ -191,6 +217,9 @@ impl Encoder {
                 for (Placed { first, column: grid }, columns) in &grids {
                     grid.encode(columns, row, *first as u32, entries);
                 }
+                if self.growth.len() > 0 {
+                    self.growth.encode(batch, row, self.fitted_sparse() as u32, entries);
+                }
             });
         }
         Ok(())
@@ -206,6 +235,9 @@ impl Encoder {
 
     pub fn feature(&self, number: usize) -> Feature {
         if let Some(number) = number.checked_sub(self.widths().0) {
+            if let Some(id) = number.checked_sub(self.fitted_sparse()) {
+                return self.growth.feature(id);
+            }
             if self.grids.first().is_some_and(|grid| grid.first <= number) {
                 let (grid, id) = holding(&self.grids, number);
                 return Feature {
@@ -223,18 +255,21 @@ impl Encoder {
 
     /// The offset and factor by which a feature is (what was sent − offset) × factor.
     pub fn scaling(&self, number: usize) -> (f64, f64) {
-        let sparse = number
-            .checked_sub(self.widths().0)
-            .map(|n| (!self.sparse.is_empty()).then(|| holding(&self.sparse, n)));
-        let scaling = match sparse {
-            Some(Some((SparseColumn { terms: Terms::Indices(sparse), .. }, id))) => {
-                sparse.divisors.get(id).map(|&divisor| (0.0, f64::from(divisor).recip()))
-            }
-            Some(_) => None,
+        let scaling = match number.checked_sub(self.widths().0) {
             None => {
                 let (column, at) = holding(&self.dense, number);
                 column.scaling.as_ref().map(|scaling| (scaling.means[at], scaling.factors[at]))
             }
+            Some(number) if number >= self.fitted_sparse() => {
+                self.growth.scaling(number - self.fitted_sparse())
+            }
+            Some(number) if self.grids.first().is_some_and(|grid| grid.first <= number) => None,
+            Some(number) => match holding(&self.sparse, number) {
+                (SparseColumn { terms: Terms::Indices(sparse), .. }, id) => {
+                    sparse.divisors.get(id).map(|&divisor| (0.0, f64::from(divisor).recip()))
+                }
+                _ => None,
+            },
         };
         scaling.unwrap_or((0.0, 1.0))
     }

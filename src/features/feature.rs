@@ -32,6 +32,18 @@ pub enum Part {
     Derived(String),
 }
 
+impl Part {
+    /// What a text column's term is.
+    pub(super) fn of_term(column: &str, term: &str, grain: Grain) -> Self {
+        let place = if column == TEXT { String::new() } else { format!(" in {column}") };
+        match grain {
+            Grain::Characters => Self::Derived(format!("characters{place}: {term:?}")),
+            Grain::Phrases if term.contains(' ') => Self::Derived(format!("words{place}: {term}")),
+            Grain::Phrases | Grain::Words => Self::Word(term.into()),
+        }
+    }
+}
+
 impl Display for Feature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let column = &self.column;

@@ -90,6 +90,13 @@ impl Grid {
         self.first.len() * self.second.as_ref().map_or(1, Axis::len)
     }
 
+    pub fn fits(&self, schema: &Schema) -> bool {
+        [Some(&self.first), self.second.as_ref()]
+            .into_iter()
+            .flatten()
+            .all(|axis| axis.input.fits(schema))
+    }
+
     pub fn column(&self) -> &str {
         &self.first.input.column
     }

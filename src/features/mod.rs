@@ -7,8 +7,10 @@ mod encoder;
 mod feature;
 mod fit;
 mod grid;
+mod growth;
 mod identifiers;
 mod indices;
+mod live;
 mod ngrams;
 mod numbers;
 mod roles;
@@ -23,6 +25,7 @@ pub use coverage::Coverage;
 pub use encoder::Encoder;
 pub use feature::{Feature, Part};
 pub use grid::Cells;
+pub use growth::Running;
 use serde::{Deserialize, Serialize};
 pub use tokenizer::Tokenizer;
 

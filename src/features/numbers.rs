@@ -1,5 +1,7 @@
 //! Number and vector columns, as sent or standardised.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::data::{Float, Kind, Numbers, plain, with_numbers};
@@ -23,29 +25,39 @@ pub struct Scaling {
 }
 
 impl NumberColumn {
+    /// Only a raw column must have all its numbers.
+    pub fn check(&self, numbers: Option<&Numbers>, rows: Range<usize>) -> Result<(), Invalid> {
+        let width = self.kind.width();
+        let first_missing = || {
+            numbers.map_or(Some(0), |numbers| {
+                numbers.first_missing(rows.start * width..rows.end * width)
+            })
+        };
+        let Some(at) = self.scaling.is_none().then(first_missing).flatten() else { return Ok(()) };
+        let problem = "is missing, and raw features use numbers as sent; send a value, or train with standard features";
+        Err(Invalid::column(&self.name, problem).at(rows.start + at / width))
+    }
+
     /// Writes a row's features at the start of each `stride` of `out`, which holds zeros.
     pub fn encode(
         &self,
         numbers: Option<&Numbers>,
+        rows: Range<usize>,
         out: &mut [f32],
         stride: usize,
     ) -> Result<(), Invalid> {
         let width = self.kind.width();
+        let cells = rows.start * width..rows.end * width;
         let Some(Scaling { means, factors }) = &self.scaling else {
-            let first_missing = numbers.map_or(Some(0), Numbers::first_missing);
-            if let Some(at) = first_missing {
-                let problem = "is missing, and raw features use numbers as sent; send a value, or \
-                               train with standard features";
-                return Err(Invalid::column(&self.name, problem).at(at / width));
-            }
+            self.check(numbers, rows)?;
             if let Some(numbers) = numbers {
-                with_numbers!(numbers, values => fill(values, width, out, stride, |_, x| x.narrow()));
+                with_numbers!(numbers, values => fill(&values[cells], width, out, stride, |_, x| x.narrow()));
             }
             return Ok(());
         };
         if let Some(numbers) = numbers {
             let (means, factors) = (&means[..width], &factors[..width]);
-            with_numbers!(numbers, values => fill(values, width, out, stride, |at, x| {
+            with_numbers!(numbers, values => fill(&values[cells], width, out, stride, |at, x| {
                 let feature = ((x.wide() - means[at]) * factors[at]) as f32;
                 if feature.is_nan() { 0.0 } else { feature.clamp(f32::MIN, f32::MAX) }
             }));

@@ -1,11 +1,14 @@
 //! `ModelService`.
 
-use tonic::{Request, Response};
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use tonic::{Request, Response, Status, Streaming};
 
-use super::{Handlers, Reply};
+use super::{Handlers, Reply, inbound};
+use crate::data::{limits, ranges};
 use crate::proto as pb;
 use crate::proto::model_service_server::ModelService;
-use crate::service::PageRequest;
+use crate::service::{ModelView, PageRequest, RequestId};
 
 #[tonic::async_trait]
 impl ModelService for Handlers {
@@ -13,9 +16,11 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::CreateModelRequest>,
     ) -> Reply<pb::CreateModelResponse> {
-        let (name, declared) = request.into_inner().decode()?;
-        let model = self.0.offload(|service| service.create_model(name, declared)).await?;
-        Ok(Response::new(pb::CreateModelResponse { model: Some(pb::Model::full(&model, None)) }))
+        let new = request.into_inner().decode()?;
+        let record = self.0.offload(|service| service.create_model(new)).await?;
+        Ok(Response::new(pb::CreateModelResponse {
+            model: Some(pb::Model::full(ModelView { record, serving: None, live: None })),
+        }))
     }
 
     async fn get_model(
@@ -23,8 +28,8 @@ impl ModelService for Handlers {
         request: Request<pb::GetModelRequest>,
     ) -> Reply<pb::GetModelResponse> {
         let name = request.into_inner().name;
-        let (model, serving) = self.0.offload(move |service| service.get_model(&name)).await?;
-        Ok(Response::new(pb::GetModelResponse { model: Some(pb::Model::full(&model, serving)) }))
+        let model = self.0.offload(move |service| service.get_model(&name)).await?;
+        Ok(Response::new(pb::GetModelResponse { model: Some(pb::Model::full(model)) }))
     }
 
     async fn list_models(
@@ -44,6 +49,99 @@ impl ModelService for Handlers {
         let pb::DeleteModelRequest { name, only_if_empty } = request.into_inner();
         self.0.offload(move |service| service.delete_model(&name, only_if_empty)).await?;
         Ok(Response::new(pb::DeleteModelResponse {}))
+    }
+
+    async fn set_retention(
+        &self,
+        request: Request<pb::SetRetentionRequest>,
+    ) -> Reply<pb::SetRetentionResponse> {
+        let pb::SetRetentionRequest { model, retention } = request.into_inner();
+        self.0
+            .offload(move |service| {
+                service.set_retention(&model, retention.unwrap_or_default().into())
+            })
+            .await?;
+        Ok(Response::new(pb::SetRetentionResponse {}))
+    }
+
+    async fn list_versions(
+        &self,
+        request: Request<pb::ListVersionsRequest>,
+    ) -> Reply<pb::ListVersionsResponse> {
+        let pb::ListVersionsRequest { model, page_size: size, page_token: token } =
+            request.into_inner();
+        let page = self
+            .0
+            .offload(move |service| service.list_versions(&model, &PageRequest { size, token }))
+            .await?;
+        let versions = page.items.into_iter().map(pb::Version::brief).collect();
+        Ok(Response::new(pb::ListVersionsResponse { versions, next_page_token: page.next_token }))
+    }
+
+    async fn get_version(
+        &self,
+        request: Request<pb::GetVersionRequest>,
+    ) -> Reply<pb::GetVersionResponse> {
+        let pb::GetVersionRequest { model, version } = request.into_inner();
+        let version = self.0.offload(move |service| service.get_version(&model, version)).await?;
+        Ok(Response::new(pb::GetVersionResponse { version: Some(version.into()) }))
+    }
+
+    async fn delete_version(
+        &self,
+        request: Request<pb::DeleteVersionRequest>,
+    ) -> Reply<pb::DeleteVersionResponse> {
+        let pb::DeleteVersionRequest { model, version } = request.into_inner();
+        self.0.offload(move |service| service.delete_version(&model, version)).await?;
+        Ok(Response::new(pb::DeleteVersionResponse {}))
+    }
+
+    async fn set_serving_version(
+        &self,
+        request: Request<pb::SetServingVersionRequest>,
+    ) -> Reply<pb::SetServingVersionResponse> {
+        let pb::SetServingVersionRequest { model, version, request_id } = request.into_inner();
+        let request_id = RequestId::new(request_id)?;
+        let rows = self
+            .0
+            .offload(move |service| service.set_serving_version(&model, version, request_id))
+            .await?;
+        Ok(Response::new(pb::SetServingVersionResponse { set_aside_rows: Some(rows) }))
+    }
+
+    type ExportModelStream = BoxStream<'static, Result<pb::ExportModelResponse, Status>>;
+
+    async fn export_model(
+        &self,
+        request: Request<pb::ExportModelRequest>,
+    ) -> Reply<Self::ExportModelStream> {
+        let pb::ExportModelRequest { model, version } = request.into_inner();
+        let file = Bytes::from(
+            self.0.offload(move |service| service.export_model(&model, version)).await?,
+        );
+        let pieces = stream::iter(ranges(file.len(), 1 << 20));
+        Ok(Response::new(
+            pieces
+                .map(move |piece| Ok(pb::ExportModelResponse { data: file.slice(piece) }))
+                .boxed(),
+        ))
+    }
+
+    async fn import_model(
+        &self,
+        request: Request<Streaming<pb::ImportModelRequest>>,
+    ) -> Reply<pb::ImportModelResponse> {
+        let mut stream = request.into_inner();
+        let pb::ImportModelRequest { model, data } =
+            inbound::first_message(&self.0, &mut stream).await?;
+        let mut file = Vec::from(data);
+        while let Some(message) = self.0.until_stopped(stream.message()).await?? {
+            inbound::check_model(&model, &message.model)?;
+            limits::IMPORT_BYTES.check(file.len() + message.data.len())?;
+            file.extend_from_slice(&message.data);
+        }
+        let version = self.0.offload(move |service| service.import_model(&model, &file)).await?;
+        Ok(Response::new(pb::ImportModelResponse { version: Some(version.into()) }))
     }
 
     async fn get_weights(

@@ -1,6 +1,7 @@
 //! `PredictionService`.
 
-use tonic::{Request, Response, Streaming};
+use futures_util::stream::{self, BoxStream, StreamExt};
+use tonic::{Request, Response, Status, Streaming};
 
 use super::inbound::{self, Sink};
 use super::{Handlers, Reply};
@@ -19,13 +20,42 @@ impl Sink for OpenEvaluation {
     }
 }
 
+impl Handlers {
+    async fn answer(&self, request: pb::PredictRequest) -> Result<pb::PredictResponse> {
+        let (asked, pb::PredictRequest { model, rows, columns, version, .. }) =
+            ((&request).into(), request);
+        let rows = Sent::new(rows, columns)?.without_truth()?;
+        Ok(self.0.predict(&model, version, rows, asked).await?.into())
+    }
+}
+
 #[tonic::async_trait]
 impl PredictionService for Handlers {
     async fn predict(&self, request: Request<pb::PredictRequest>) -> Reply<pb::PredictResponse> {
-        let asked = request.get_ref().into();
-        let pb::PredictRequest { model, rows, columns, version, .. } = request.into_inner();
-        let rows = Sent::new(rows, columns)?.without_truth()?;
-        Ok(Response::new(self.0.predict(&model, version, rows, asked).await?.into()))
+        Ok(Response::new(self.answer(request.into_inner()).await?))
+    }
+
+    type PredictStreamStream = BoxStream<'static, Result<pb::PredictStreamResponse, Status>>;
+
+    async fn predict_stream(
+        &self,
+        request: Request<Streaming<pb::PredictStreamRequest>>,
+    ) -> Reply<Self::PredictStreamStream> {
+        let start = (self.clone(), request.into_inner(), String::new());
+        let replies = stream::try_unfold(start, async |(handlers, mut requests, mut model)| {
+            let Some(message) = handlers.0.until_stopped(requests.message()).await?? else {
+                return Ok(None);
+            };
+            let request = message.request.unwrap_or_default();
+            if !request.model.is_empty() {
+                model.clone_from(&request.model);
+            }
+            let response = Some(
+                handlers.answer(pb::PredictRequest { model: model.clone(), ..request }).await?,
+            );
+            Ok(Some((pb::PredictStreamResponse { response }, (handlers, requests, model))))
+        });
+        Ok(Response::new(replies.boxed()))
     }
 
     async fn evaluate(
@@ -35,8 +65,12 @@ impl PredictionService for Handlers {
         let mut stream = request.into_inner();
         let first = inbound::first_message(&self.0, &mut stream).await?;
         let model = first.model.clone();
-        let evaluation =
-            self.0.begin_evaluation(&model, first.version, first.decision.map(Into::into)).await?;
+        let (name, version, threshold) =
+            (model.clone(), first.version, first.decision.map(Into::into));
+        let evaluation = self
+            .0
+            .offload(move |service| service.begin_evaluation(&name, version, threshold))
+            .await?;
         let unpack = |message: pb::EvaluateRequest| {
             inbound::check_model(&model, &message.model)?;
             Sent::new(message.rows, message.columns)

@@ -87,6 +87,36 @@ impl TrainingService for Handlers {
         Ok(Response::new(pb::StartJobResponse { job: Some(pb::Job::full(&job)) }))
     }
 
+    async fn learn(&self, request: Request<pb::LearnRequest>) -> Reply<pb::LearnResponse> {
+        let pb::LearnRequest { model, rows, columns, request_id } = request.into_inner();
+        let rows = Sent::new(rows, columns)?.with_truth()?;
+        Ok(Response::new(self.0.learn(&model, RequestId::new(request_id)?, rows).await?.into()))
+    }
+
+    async fn list_learned_rows(
+        &self,
+        request: Request<pb::ListLearnedRowsRequest>,
+    ) -> Reply<pb::ListLearnedRowsResponse> {
+        let pb::ListLearnedRowsRequest { model, page_size: size, page_token: token } =
+            request.into_inner();
+        let page = self
+            .0
+            .offload(move |service| service.list_learned_rows(&model, &PageRequest { size, token }))
+            .await?;
+        let days = page.items.into_iter().map(Into::into).collect();
+        Ok(Response::new(pb::ListLearnedRowsResponse { days, next_page_token: page.next_token }))
+    }
+
+    async fn delete_learned_rows(
+        &self,
+        request: Request<pb::DeleteLearnedRowsRequest>,
+    ) -> Reply<pb::DeleteLearnedRowsResponse> {
+        let (times, model) = (request.get_ref().times()?, request.into_inner().model);
+        let rows =
+            self.0.offload(move |service| service.delete_learned_rows(&model, times)).await?;
+        Ok(Response::new(pb::DeleteLearnedRowsResponse { rows: Some(rows) }))
+    }
+
     async fn get_job(&self, request: Request<pb::GetJobRequest>) -> Reply<pb::GetJobResponse> {
         let pb::GetJobRequest { id, model } = request.into_inner();
         let job = self.0.offload(move |service| service.get_job(&job_ref(&id, model)?)).await?;

@@ -18,11 +18,45 @@ pub struct Matrix {
     lines: Lines,
 }
 
+/// A number's rate is `rate` / √(`least` + the sum of its squared changes, up to `most`).
+#[derive(Clone, Copy)]
+pub struct Adaptation {
+    pub rate: f64,
+    pub least: f64,
+    pub most: f64,
+}
+
+impl Adaptation {
+    pub fn unbounded(rate: f64) -> Self {
+        Self { rate, least: 0.0, most: f64::MAX }
+    }
+
+    #[inline(always)]
+    fn narrow(self) -> (f32, f32, f32) {
+        (
+            (self.rate as f32).min(1e30),
+            (self.least as f32).max(f32::MIN_POSITIVE),
+            (self.most as f32).min(f32::MAX),
+        )
+    }
+}
+
 impl Matrix {
     pub fn zeros(vectors: usize, dense: usize, sparse: usize) -> Self {
         // The spare line lets the last index be read as whole groups of lanes.
         let lines = vectors * dense.div_ceil(LANES) + (vectors * sparse).div_ceil(LANES) + 1;
         Self { vectors, dense, sparse, lines: Lines::zeros(lines) }
+    }
+
+    /// Lengthens each vector's sparse part with zeros, in amortised constant time.
+    pub fn widen(&mut self, sparse: usize) {
+        self.sparse = sparse;
+        let needed = (self.sparse_start() + self.vectors * sparse).div_ceil(LANES) + 1;
+        if needed > self.lines.len() {
+            let mut lines = Lines::zeros(needed + needed / 4);
+            lines[..self.lines.len()].copy_from_slice(&self.lines);
+            self.lines = lines;
+        }
     }
 
     /// The inverse of [`unpadded`](Self::unpadded); `None` if the lengths do not fit.
@@ -195,16 +229,17 @@ impl Matrix {
     }
 
     /// As `add_to_each`, but each number's change g first adds g² to its place in `squares`, and is
-    /// then multiplied by `rate` / √squares.
+    /// then multiplied by the rate that this gives.
     #[inline(always)]
     pub fn add_adaptively<S: Simd>(
         &mut self,
         simd: S,
         squares: &mut Self,
-        rate: f32,
+        adaptation: Adaptation,
         scales: &[f32],
         row: Row,
     ) {
+        let (rate, least, most) = adaptation.narrow();
         let length = row.dense.len();
         for (vector, &scale) in scales.iter().enumerate().filter(|(_, scale)| **scale != 0.0) {
             let lines =
@@ -215,7 +250,7 @@ impl Matrix {
                     simd,
                     &mut weights.0,
                     &mut squares.0,
-                    rate,
+                    (rate, least, most),
                     f32x16::load_array_ref(simd, x) * (mask * scale),
                 );
             }
@@ -225,8 +260,8 @@ impl Matrix {
         if let &[scale] = scales {
             for &Entry { index, value } in row.entries {
                 let (change, square) = (scale * value, &mut squares[index as usize]);
-                *square += change * change;
-                weights[index as usize] += change * rate / (*square + f32::MIN_POSITIVE).sqrt();
+                *square = (*square + change * change).min(most);
+                weights[index as usize] += change / (*square + least).sqrt() * rate;
             }
             return;
         }
@@ -240,7 +275,13 @@ impl Matrix {
             for entry in row.entries {
                 let at = entry.index as usize * stride + group * LANES;
                 let change = f32x16::load_array(simd, padded) * entry.value;
-                adapt(simd, &mut weights[at..][..LANES], &mut squares[at..][..LANES], rate, change);
+                adapt(
+                    simd,
+                    &mut weights[at..][..LANES],
+                    &mut squares[at..][..LANES],
+                    (rate, least, most),
+                    change,
+                );
             }
         }
     }
@@ -276,9 +317,15 @@ fn add_line<S: Simd>(simd: S, line: &mut Line, scale: f32x16<S>, x: &[f32; LANES
 }
 
 #[inline(always)]
-fn adapt<S: Simd>(simd: S, weights: &mut [f32], squares: &mut [f32], rate: f32, change: f32x16<S>) {
-    let sums = f32x16::from_slice(simd, squares) + change * change;
+fn adapt<S: Simd>(
+    simd: S,
+    weights: &mut [f32],
+    squares: &mut [f32],
+    (rate, least, most): (f32, f32, f32),
+    change: f32x16<S>,
+) {
+    let sums = (f32x16::from_slice(simd, squares) + change * change).min(most);
     sums.store_slice(squares);
-    (f32x16::from_slice(simd, weights) + change * rate / (sums + f32::MIN_POSITIVE).sqrt())
+    (f32x16::from_slice(simd, weights) + change / (sums + least).sqrt() * rate)
         .store_slice(weights);
 }

@@ -10,7 +10,7 @@ mod row;
 mod tests;
 
 pub use fearless_simd::Simd;
-pub use matrix::Matrix;
+pub use matrix::{Adaptation, Matrix};
 pub use row::{Block, Entry, Row};
 
 /// How many numbers the kernels take at a time.

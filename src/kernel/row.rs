@@ -88,6 +88,12 @@ impl Block {
         &mut self.dense[start..self.rows * self.width]
     }
 
+    pub fn clip(&mut self, limit: f32) {
+        let values =
+            self.dense.iter_mut().chain(self.entries.iter_mut().map(|entry| &mut entry.value));
+        values.for_each(|value| *value = value.clamp(-limit, limit));
+    }
+
     /// Lets `fill` append the entries of the first row that has no sparse part yet.
     #[inline]
     pub fn push_sparse(&mut self, fill: impl FnOnce(&mut Vec<Entry>)) {

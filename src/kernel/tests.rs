@@ -69,7 +69,7 @@ fn run(level: Level, steps: &[Step], one_by_one: bool) -> Vec<f32> {
                 matrix.add_to_each(simd, &step.scales, block.row(r));
             }
             matrix.products(simd, block.row(r), &mut products);
-            adaptive.add_adaptively(simd, &mut squares, 0.5, &step.scales, block.row(r));
+            adaptive.add_adaptively(simd, &mut squares, Adaptation::unbounded(0.5), &step.scales, block.row(r));
             adaptive.products(simd, block.row(r), &mut adaptive_products);
             results.push(block.squared_norm(simd, r));
         });

@@ -156,6 +156,22 @@ impl Dataset {
         };
     }
 
+    /// About how sharply a penalised loss curves along each weight, from up to 10,000 rows.
+    pub fn curvatures(&self, loss: Loss, l2: f64) -> impl Iterator<Item = f32> + use<> {
+        let (stride, mut squares) =
+            (self.rows.div_ceil(10_000), vec![0.0f32; self.widths.0 + self.widths.1]);
+        for example in
+            (0..self.rows).step_by(stride).map(|row| self.example(row)).filter(Example::counts)
+        {
+            example
+                .row
+                .values(self.widths.0)
+                .for_each(|(feature, value)| squares[feature] += example.weight * value * value);
+        }
+        let (l2, scale) = (l2 as f32, (loss.usual_curvature() * stride as f64) as f32);
+        squares.into_iter().map(move |squares| l2 + scale * squares)
+    }
+
     /// A row's weight without its class's.
     pub fn own_weight(&self, example: &Example) -> f64 {
         let of_class =

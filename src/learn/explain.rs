@@ -62,6 +62,7 @@ impl Predictor {
         asked: Asked,
     ) -> Detail {
         let ranks = each_class(scores)
+            .take(self.classes.len())
             .enumerate()
             .map(|(class, score)| (class, if class == answer.class { f64::MAX } else { score }));
         let class = |(class, _): (usize, f64)| Answer {

@@ -39,6 +39,11 @@ impl Loss {
         }
     }
 
+    /// About its second derivative near a fit, where most rows' class losses have flattened out.
+    pub fn usual_curvature(self) -> f64 {
+        self.curvature() * if self == Self::Squared { 1.0 } else { 0.25 }
+    }
+
     /// The most that its second derivative can be, away from the hinge's corner.
     pub fn curvature(self) -> f64 {
         match self {

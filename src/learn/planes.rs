@@ -69,6 +69,22 @@ impl Planes {
         self.biases[first..][..planes.len()].copy_from_slice(&other.biases[planes]);
     }
 
+    /// New planes, each a multiple of one of these or else zero.
+    pub fn rearranged(&self, plan: &[Option<(usize, f32)>]) -> Self {
+        let mut planes = Self::zeros(plan.len(), self.matrix.widths());
+        let sources =
+            || plan.iter().enumerate().filter_map(|(new, source)| Some((new, (*source)?)));
+        for feature in 0..self.features() {
+            sources().for_each(|(new, (old, scale))| {
+                planes.set_weight(new, feature, scale * self.weight(old, feature) + 0.0)
+            });
+        }
+        sources().for_each(|(new, (old, scale))| {
+            planes.biases[new] = f64::from(scale) * self.biases[old]
+        });
+        planes
+    }
+
     pub fn add_scaled(&mut self, scale: f64, other: &Self) {
         self.add_weights(scale, other);
         self.biases

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::live::Optimiser;
 use super::planes::Planes;
 use super::probability::Probabilities;
 use crate::data::{Batch, Task, ranges};
@@ -14,15 +15,17 @@ use crate::kernel::{Row, vectorised};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Predictor {
+    pub task: Task,
     pub encoder: Arc<Encoder>,
     /// Empty for regression. Of two, the second is positive.
-    pub classes: Vec<String>,
+    pub classes: Arc<Vec<String>>,
     pub(super) planes: Planes,
     /// A score is `gain` × (w·x + b).
     pub(super) gain: f64,
     pub(super) probabilities: Option<Probabilities>,
     /// Of two classes, the least score that is positive.
     pub(super) threshold: f64,
+    pub(super) optimiser: Optimiser,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,8 +61,20 @@ impl Scored<'_> {
 }
 
 impl Predictor {
-    pub fn task(&self) -> Task {
-        if self.classes.is_empty() { Task::Regression } else { Task::Classification }
+    /// Whether its parts fit together, which those from a file might not.
+    pub fn is_sound(&self) -> bool {
+        let planes = &self.planes;
+        self.encoder.is_sound()
+            && (planes.count(), planes.matrix.widths())
+                == (Planes::count_for(self.classes.len()), self.encoder.widths())
+            && (self.task == Task::Regression) == self.classes.is_empty()
+            && planes.is_finite()
+            && self.optimiser.is_sound(planes)
+    }
+
+    /// About how much memory it takes, with room to learn.
+    pub fn bytes(&self) -> usize {
+        2 * size_of_val(self.planes.matrix.flat()) + 32 * self.planes.features() + 4096
     }
 
     pub fn has_probabilities(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use super::planes::Planes;
 use super::step::Steps;
-use crate::kernel::{Row, Simd};
+use crate::kernel::{Adaptation, Row, Simd};
 
 #[derive(Clone, Copy)]
 pub struct Descent {
@@ -33,19 +33,11 @@ impl Rates {
         row: Row,
         planes: &mut Planes,
     ) {
-        let Some(squares) = &mut self.squares else { return steps.apply(simd, count, row, planes) };
-        let rate = self.descent.rate;
-        planes.matrix.add_adaptively(
-            simd,
-            &mut squares.matrix,
-            rate as f32,
-            &steps.weights[..count],
-            row,
-        );
-        let biases = planes.biases[..count].iter_mut().zip(&mut squares.biases[..count]);
-        for ((bias, square), step) in biases.zip(&steps.biases[..count]) {
-            *square += step * step;
-            *bias += rate * step / (*square + f64::MIN_POSITIVE).sqrt();
+        match &mut self.squares {
+            Some(squares) => {
+                steps.adapt(simd, Adaptation::unbounded(self.descent.rate), row, planes, squares)
+            }
+            None => steps.apply(simd, count, row, planes),
         }
     }
 

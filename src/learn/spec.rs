@@ -29,6 +29,7 @@ pub struct Spec {
     pub margin: Option<f64>,
     pub initial_planes: Vec<Plane>,
     pub initial_spread: Option<f64>,
+    pub initial_version: Option<u32>,
     pub loss: Option<Loss>,
     pub l1: Option<f64>,
     pub l2: Option<f64>,
@@ -72,7 +73,13 @@ impl Spec {
     }
 
     pub(super) fn gives_start(&self) -> bool {
-        !self.initial_planes.is_empty() || self.initial_spread.is_some()
+        self.starts() > 0
+    }
+
+    fn starts(&self) -> usize {
+        usize::from(!self.initial_planes.is_empty())
+            + self.initial_spread.iter().len()
+            + self.initial_version.iter().len()
     }
 
     /// The classes in the order that the planes take them; none for regression.
@@ -109,8 +116,11 @@ impl Spec {
                 ));
             }
         }
-        if !self.initial_planes.is_empty() && self.initial_spread.is_some() {
-            refuse!(Invalid::field("initial_spread", "is set beside initial_planes; choose one"));
+        if self.starts() > 1 {
+            refuse!(Invalid::field(
+                "spec",
+                "has more than one kind of initial weights; choose one"
+            ));
         }
 
         match samples.task {

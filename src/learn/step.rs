@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 
 use super::dataset::{Dataset, Example};
 use super::planes::Planes;
-use crate::kernel::{Row, Simd};
+use crate::kernel::{Adaptation, Row, Simd};
 
 pub trait Rule: Sync {
     /// Whether it keeps a number for each row and plane, in `memory`, and reports a `gap`.
@@ -79,6 +79,26 @@ impl Steps {
         planes.matrix.add_to_each(simd, &self.weights[..count], row);
         let biases = planes.biases[..count].iter_mut().zip(&self.biases[..count]);
         biases.for_each(|(bias, step)| *bias += step);
+    }
+
+    /// Takes the steps as gradients, with a rate for each weight.
+    #[inline(always)]
+    pub fn adapt<S: Simd>(
+        &self,
+        simd: S,
+        adaptation: Adaptation,
+        row: Row,
+        planes: &mut Planes,
+        squares: &mut Planes,
+    ) {
+        planes.matrix.add_adaptively(simd, &mut squares.matrix, adaptation, &self.weights, row);
+        for ((bias, square), step) in
+            planes.biases.iter_mut().zip(&mut squares.biases).zip(&self.biases)
+        {
+            *square = (*square + step * step).min(adaptation.most);
+            *bias +=
+                adaptation.rate * step / (*square + adaptation.least.max(f64::MIN_POSITIVE)).sqrt();
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use super::auto::Choice;
 use super::dataset::Dataset;
 use super::driver::{Goal, Observer, Run, StopReason, drive};
 use super::held_out::HeldOut;
+use super::live::Optimiser;
 use super::order::prefetch_after;
 use super::planes::Planes;
 use super::predictor::Scorer;
@@ -16,10 +17,11 @@ use super::probability::Probabilities;
 use super::random::Random;
 use super::rules::Setup;
 use super::split::Groups;
-use super::{Algorithm, Convergence, Evaluation, Metrics, Predictor, Spec};
-use crate::data::{Batch, Role, Samples, Summary};
+use super::{Algorithm, Convergence, Evaluation, Loss, Metrics, Predictor, Spec};
+use crate::data::{Batch, Role, Samples, Summary, Task};
 use crate::error::{Invalid, Result, refuse};
 use crate::features::{Encoder, FeatureSpec, Level};
+use crate::kernel::vectorised;
 
 /// Samples encoded for training. Jobs whose specs have the same recipe can share it.
 pub struct Prepared {
@@ -117,11 +119,15 @@ impl Prepared {
     pub fn train(
         &self,
         Choice { mut spec, held_out }: Choice,
+        earlier: Option<&Predictor>,
         observer: &dyn Observer,
     ) -> Result<Trained> {
         let (method, data) = (spec.method(), &self.data);
         let keep_history = spec.average.unwrap_or(method.averages);
-        let start = self.start(&spec)?;
+        let start = earlier.map_or_else(
+            || self.start(&spec),
+            |earlier| Ok(earlier.planes_for(&self.encoder, &self.recipe.classes)),
+        )?;
         let began_at_zero = start.is_zero();
         let plan = (method.plan)(Setup { spec: &mut spec, data, start, keep_history, observer })?;
         let (gain, has_log_odds) = (plan.gain, plan.has_log_odds);
@@ -151,8 +157,19 @@ impl Prepared {
         let (encoder, classes) = (self.encoder.clone(), self.recipe.classes.clone());
         let validation_metrics =
             held_out.map(|rows| rows.metrics(&classes, probabilities.as_ref(), threshold));
-        let predictor =
-            Predictor { encoder, classes, planes: run.planes, gain, probabilities, threshold };
+        let (optimiser, classes) =
+            (self.optimiser(&spec, &run.planes, gain, has_log_odds), Arc::new(classes));
+        let task = if classes.is_empty() { Task::Regression } else { Task::Classification };
+        let predictor = Predictor {
+            task,
+            encoder,
+            classes,
+            planes: run.planes,
+            gain,
+            probabilities,
+            threshold,
+            optimiser,
+        };
 
         let spec = Spec {
             features: self.resolved_features(),
@@ -186,6 +203,30 @@ impl Prepared {
             start.randomise(spread, &mut Random::new(spec.seed(), 0));
         }
         Ok(start)
+    }
+
+    /// What it takes to go on learning from these planes.
+    fn optimiser(&self, spec: &Spec, planes: &Planes, gain: f64, has_log_odds: bool) -> Optimiser {
+        let data = &self.data;
+        let loss = match spec.algorithm {
+            _ if has_log_odds => Loss::Log,
+            _ if data.classes == 0 => Loss::Squared,
+            Some(Algorithm::Adaline | Algorithm::Ridge) => Loss::Squared,
+            _ => spec.loss.unwrap_or(Loss::SquaredHinge),
+        };
+        // A mistake-driven rule's scores have no natural size, so a typical one stands for a margin of 1.
+        let unit = if spec.method().goal == Goal::NoMistakes {
+            gain * typical_score(data, planes)
+        } else {
+            data.target_deviation
+        };
+        let curvatures = data.curvatures(loss, spec.l2.unwrap_or(1.0));
+        Optimiser::new(
+            loss,
+            if unit > 0.0 { unit } else { 1.0 },
+            curvatures,
+            data.mean_weight * data.rows as f64,
+        )
     }
 
     fn resolved_features(&self) -> FeatureSpec {
@@ -223,6 +264,16 @@ impl Prepared {
         }
         Ok(evaluation.metrics())
     }
+}
+
+fn typical_score(data: &Dataset, planes: &Planes) -> f64 {
+    let (mut products, mut scores) = (vec![0.0; planes.count()], vec![0.0; planes.count()]);
+    let (rows, mut total) = ((0..data.rows).step_by(data.rows.div_ceil(256)), 0.0);
+    vectorised!(simd => for row in rows.clone() {
+        planes.score(simd, data.example(row).row, &mut products, &mut scores);
+        total += scores.iter().map(|score| score.abs()).sum::<f64>();
+    });
+    total / (rows.len() * planes.count()) as f64
 }
 
 /// Leaves out rows of weight 0, which must not shape the encoder either.

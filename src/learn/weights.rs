@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Predictor;
 use super::explain::greatest;
+use super::live::Optimiser;
 use super::planes::Planes;
-use crate::data::{Float, Schema, check_name, limits, order_classes, plain};
+use super::{Loss, Predictor};
+use crate::data::{Float, Schema, Task, check_name, limits, order_classes, plain};
 use crate::error::{Invalid, Result, list_quoted, quote, refuse};
 use crate::features::{Encoder, Feature, Tokenizer};
 
@@ -75,13 +76,21 @@ impl Predictor {
         let numbers: Vec<_> =
             features.iter().filter_map(|feature| encoder.number(feature)).collect();
         let planes = Planes::given("planes", &planes, &classes, &encoder, &numbers)?;
+        let (task, loss) = if classes.is_empty() {
+            (Task::Regression, Loss::Squared)
+        } else {
+            (Task::Classification, Loss::SquaredHinge)
+        };
+        let optimiser = Optimiser::new(loss, 1.0, std::iter::empty(), 0.0);
         Ok(Self {
+            task,
             encoder: Arc::new(encoder),
-            classes,
+            classes: Arc::new(classes),
             planes,
             gain: 1.0,
             probabilities: None,
             threshold: 0.0,
+            optimiser,
         })
     }
 
@@ -91,7 +100,7 @@ impl Predictor {
             let unknown = || {
                 Invalid::field(
                     "label",
-                    format!("{} is not among {}", quote(label), list_quoted(&self.classes)),
+                    format!("{} is not among {}", quote(label), list_quoted(&*self.classes)),
                 )
             };
             self.classes.iter().position(|class| class == label).ok_or_else(unknown)
@@ -127,8 +136,7 @@ impl Predictor {
             let weight = |number| {
                 self.gain * f64::from(self.planes.weight(plane, number)) * scaling(number).1
             };
-            // Only dense features are centred.
-            let shift: f64 = (0..self.encoder.widths().0).map(|n| weight(n) * scaling(n).0).sum();
+            let shift: f64 = self.encoder.centred().map(|n| weight(n) * scaling(n).0).sum();
             Plane {
                 label: plane_labels(&self.classes).get(plane).cloned(),
                 weights: numbers.iter().map(|&number| weight(number)).collect(),

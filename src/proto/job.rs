@@ -32,6 +32,7 @@ impl TryFrom<pb::StartJobRequest> for JobRequest {
             model: request.model,
             spec: request.spec.unwrap_or_default().try_into()?,
             uploads: request.upload_ids,
+            promotes: request.promote.unwrap_or(true),
             request_id: RequestId::new(request.request_id)?,
         })
     }

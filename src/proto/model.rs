@@ -1,25 +1,30 @@
 //! Models, versions and uploads.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
 use super::spec::wire_enum;
 use super::{known, missing_counts, timestamp};
 use crate::data::{Declaration, FileLayout, Kind, LabelCounts, Role, Schema, Task, natural_order};
 use crate::error::{Invalid, Result};
+use crate::learn::LearnSpec;
 use crate::proto as pb;
-use crate::service::{ModelRecord, UploadRecord, VersionRecord};
+use crate::service::{ModelRecord, ModelView, NewModel, Retention, UploadRecord, VersionRecord};
 
 wire_enum!(Task <=> Task: Classification, Regression);
 wire_enum!(Role <=> StringRole: Category, Text);
 
 impl pb::CreateModelRequest {
-    pub(crate) fn decode(self) -> Result<(String, Declaration)> {
+    pub(crate) fn decode(self) -> Result<NewModel> {
         let columns =
             self.columns.into_iter().map(pb::ColumnSchema::decode).collect::<Result<_, _>>()?;
-        Ok((
-            self.name,
-            Declaration::new(pb::Task::decode("task", self.task)?, columns, self.labels)?,
-        ))
+        Ok(NewModel {
+            name: self.name,
+            declared: Declaration::new(pb::Task::decode("task", self.task)?, columns, self.labels)?,
+            learn_spec: self.learn_spec.unwrap_or_default().try_into()?,
+            retention: self.retention.unwrap_or_default().into(),
+            file_layout: self.file_layout.map(Into::into),
+        })
     }
 }
 
@@ -74,14 +79,29 @@ impl pb::Model {
         }
     }
 
-    pub(crate) fn full(model: &ModelRecord, serving: Option<VersionRecord>) -> Self {
+    pub(crate) fn full(ModelView { record, serving, live }: ModelView) -> Self {
+        let (model, Retention { versions, jobs }) = (&*record, record.retention);
         let mut labels: LabelCounts =
             model.declared.labels.iter().map(|label| (label.clone(), 0)).collect();
-        labels.extend(model.samples.labels.clone());
+        for (label, rows) in model.samples.labels.iter().chain(&model.log.summary.labels) {
+            *labels.entry(label.clone()).or_default() += rows;
+        }
         Self {
-            columns: columns(model.schema(), &model.declared.roles),
+            columns: columns(&model.schema(), &model.declared.roles),
             labels: label_counts(labels).collect(),
             serving: serving.map(Into::into),
+            learned_samples: Some(model.log.summary.rows),
+            live: live.map(|(shape, [overall, recent], learned_rows)| pb::LiveState {
+                learned_rows,
+                shape: Some(pb::Version { create_time: None, ..shape.into() }),
+                overall: Some(overall.into()),
+                recent: Some(recent.into()),
+            }),
+            learn_spec: (model.learn_spec != LearnSpec::default()).then(|| model.learn_spec.into()),
+            retention: versions.or(jobs).map(|_| pb::Retention {
+                versions: versions.map_or(0, NonZeroU32::get),
+                jobs: jobs.map_or(0, NonZeroU32::get),
+            }),
             file_layout: model.file_layout.clone().map(|FileLayout { columns, label_column }| {
                 pb::FileLayout { columns, label_column }
             }),
@@ -127,5 +147,23 @@ impl From<UploadRecord> for pb::Upload {
             request_id: upload.request_id.map(|id| id.as_str().into()).unwrap_or_default(),
             create_time: timestamp(upload.created),
         }
+    }
+}
+
+impl pb::Version {
+    /// Without the parts that can be large.
+    pub(crate) fn brief(version: VersionRecord) -> Self {
+        let mut version = Self { columns: Vec::new(), labels: Vec::new(), ..version.into() };
+        version.spec.iter_mut().for_each(|spec| spec.initial_planes.clear());
+        for metrics in version.training_metrics.iter_mut().chain(&mut version.validation_metrics) {
+            (metrics.classes, metrics.confusion) = Default::default();
+        }
+        version
+    }
+}
+
+impl From<pb::Retention> for Retention {
+    fn from(pb::Retention { versions, jobs }: pb::Retention) -> Self {
+        Self { versions: NonZeroU32::new(versions), jobs: NonZeroU32::new(jobs) }
     }
 }

@@ -1,6 +1,7 @@
 //! The replies to Predict and Evaluate.
 
 use super::{MOST_LISTED, missing_counts};
+use crate::data::Task;
 use crate::learn::{Answer, Asked, Detail};
 use crate::proto as pb;
 use crate::service::{Evaluated, Prediction};
@@ -16,10 +17,21 @@ impl From<&pb::PredictRequest> for Asked {
 }
 
 impl From<Prediction> for pb::PredictResponse {
-    fn from(Prediction { version, asked, answers, details, coverage }: Prediction) -> Self {
+    fn from(
+        Prediction {
+            version,
+            learned_rows,
+            task,
+            classes: labels,
+            asked,
+            answers,
+            details,
+            coverage,
+        }: Prediction,
+    ) -> Self {
         let detail = |Detail { classes, contributions, others, bias }| {
             let class = |Answer { class, score, probability }| pb::ClassScore {
-                label: version.predictor.classes[class].clone(),
+                label: labels[class].clone(),
                 score: Some(score),
                 probability,
             };
@@ -37,18 +49,19 @@ impl From<Prediction> for pb::PredictResponse {
         let reply = Self {
             probabilities: answers.iter().filter_map(|answer| answer.probability).collect(),
             details: details.into_iter().map(detail).collect(),
-            version: version.number,
+            version: Some(version),
+            learned_rows,
             unused_columns: coverage.unused.into_iter().take(MOST_LISTED).collect(),
             missing: missing_counts(coverage.missing),
             ..Self::default()
         };
         let scores = answers.iter().map(|answer| answer.score).collect();
-        match &version.predictor.classes[..] {
-            [] => Self { values: scores, ..reply },
-            classes => Self {
-                labels: answers.iter().map(|answer| classes[answer.class].clone()).collect(),
+        match task {
+            Task::Regression => Self { values: scores, ..reply },
+            Task::Classification => Self {
+                labels: answers.iter().map(|answer| labels[answer.class].clone()).collect(),
                 scores,
-                positive_label: (classes.len() == 2).then(|| classes[1].clone()),
+                positive_label: (labels.len() == 2).then(|| labels[1].clone()),
                 ..reply
             },
         }
@@ -56,9 +69,10 @@ impl From<Prediction> for pb::PredictResponse {
 }
 
 impl From<Evaluated> for pb::EvaluateResponse {
-    fn from(Evaluated { version, metrics, coverage }: Evaluated) -> Self {
+    fn from(Evaluated { version, learned_rows, metrics, coverage }: Evaluated) -> Self {
         Self {
-            version,
+            version: Some(version),
+            learned_rows,
             metrics: Some(metrics.into()),
             unused_columns: coverage.unused.into_iter().take(MOST_LISTED).collect(),
             missing: missing_counts(coverage.missing),

@@ -6,7 +6,7 @@ use super::known;
 use crate::data::Role;
 use crate::error::{Invalid, Result};
 use crate::features::{FeatureSpec, Level, Tokenizer};
-use crate::learn::{Algorithm, Loss, Metric, Spec, Threshold};
+use crate::learn::{Algorithm, LearnSpec, Loss, Metric, Spec, Threshold};
 use crate::proto as pb;
 
 /// Pairs an enum with its wire form, whose "unspecified" is `None`.
@@ -93,6 +93,7 @@ impl TryFrom<pb::TrainingSpec> for Spec {
             margin: spec.margin,
             initial_planes: spec.initial_planes.into_iter().map(Into::into).collect(),
             initial_spread: spec.initial_spread,
+            initial_version: spec.initial_version,
             l1: spec.l1,
             l2: spec.l2,
             adaptive: spec.adaptive,
@@ -146,6 +147,7 @@ impl From<&Spec> for pb::TrainingSpec {
                 .map(Into::into)
                 .collect(),
             initial_spread: spec.initial_spread,
+            initial_version: spec.initial_version,
             l1: spec.l1,
             l2: spec.l2,
             adaptive: spec.adaptive,
@@ -170,6 +172,28 @@ impl From<&Spec> for pb::TrainingSpec {
                 .cloned()
                 .map(|[first, second]| pb::Pair { first, second })
                 .collect(),
+        }
+    }
+}
+
+impl TryFrom<pb::LearnSpec> for LearnSpec {
+    type Error = Invalid;
+
+    fn try_from(spec: pb::LearnSpec) -> Result<Self, Invalid> {
+        Ok(Self {
+            algorithm: pb::Algorithm::decode("algorithm", spec.algorithm)?,
+            learning_rate: spec.learning_rate,
+            level: pb::Features::decode("features", spec.features)?,
+        })
+    }
+}
+
+impl From<LearnSpec> for pb::LearnSpec {
+    fn from(LearnSpec { algorithm, learning_rate, level }: LearnSpec) -> Self {
+        Self {
+            algorithm: pb::Algorithm::encode(algorithm),
+            learning_rate,
+            features: pb::Features::encode(level),
         }
     }
 }

@@ -90,6 +90,7 @@ pub async fn start(
         if tokio::time::timeout(DRAIN_TIME, drained).await.is_err() {
             tracing::warn!("stopping with connections still open");
         }
+        tokio::task::spawn_blocking(move || service.checkpoint_all()).await.ok();
     }))
 }
 

@@ -13,8 +13,8 @@ use crate::data::Summary;
 use crate::error::{Error, Result, quote, refuse};
 use crate::learn::Spec;
 use crate::store::{
-    Change, Event, JobPlace, JobReceipt, JobRecord, JobState, ModelTables, RequestId, Table,
-    UploadRecord,
+    Change, Event, JobPlace, JobReceipt, JobRecord, JobState, LogRecord, ModelTables, RequestId,
+    Table, UploadRecord,
 };
 
 /// A job that kills the server must not do so at every start.
@@ -26,6 +26,7 @@ pub struct JobRequest {
     pub spec: Spec,
     /// Empty for all.
     pub uploads: Vec<u32>,
+    pub promotes: bool,
     pub request_id: Option<RequestId>,
 }
 
@@ -36,17 +37,21 @@ pub enum JobRef {
 
 impl Service {
     pub fn start_job(&self, request: JobRequest) -> Result<Arc<JobRecord>> {
-        let JobRequest { model, spec, mut uploads, request_id } = request;
+        let JobRequest { model, spec, mut uploads, promotes, request_id } = request;
         uploads.sort_unstable();
         uploads.dedup();
         let (id, model) = (Uuid::new_v4(), self.model(&model)?);
-        let mut edit = model.edit()?;
+        let mut edit = model.edit(&self.store)?;
         if let Some(request_id) = &request_id {
             let key = model.tables.job_receipts().at(request_id);
-            let receipt = JobReceipt { job: id, spec: spec.clone(), uploads: uploads.clone() };
+            let receipt =
+                JobReceipt { job: id, spec: spec.clone(), uploads: uploads.clone(), promotes };
             match self.store.records.get(&key)? {
                 None => edit.change.put(key, &receipt)?,
-                Some(first) if first.spec == spec && first.uploads == uploads => {
+                Some(first)
+                    if (&first.spec, &first.uploads, first.promotes)
+                        == (&spec, &uploads, promotes) =>
+                {
                     return self.job(first.job);
                 }
                 Some(first) => refuse!(Error::AlreadyExists(format!(
@@ -62,7 +67,16 @@ impl Service {
             )));
         }
 
-        let (uploads, samples) = self.chosen_uploads(&model, &uploads)?;
+        let learned = (uploads.is_empty() && edit.record.log.summary.rows > 0)
+            .then(|| edit.record.log.clone());
+        let uploads: Vec<_> = match &uploads[..] {
+            [] => {
+                self.store.records.forwards(model.tables.uploads(), None).collect::<Result<_>>()?
+            }
+            ids => self.uploads(&model, ids)?,
+        };
+        let samples = summarise(&uploads, learned.as_ref())?;
+        spec.initial_version.map(|number| self.version(&model, number)).transpose()?;
         let spec = suit_to_model(spec, &edit, &samples);
         spec.check(&samples)?;
         let place = JobPlace { model: edit.record.id, turn: edit.next_turn() };
@@ -73,6 +87,8 @@ impl Service {
             request_id,
             spec,
             uploads: uploads.iter().map(|upload| upload.id).collect(),
+            learned,
+            promotes,
             rows: samples.rows,
             state: JobState::Queued,
             created: SystemTime::now(),
@@ -91,21 +107,8 @@ impl Service {
         Ok(accepted)
     }
 
-    /// The uploads with these ids, or else all, and what they hold together.
-    pub(super) fn chosen_uploads(
-        &self,
-        model: &Model,
-        ids: &[u32],
-    ) -> Result<(Vec<UploadRecord>, Summary)> {
-        let uploads: Vec<_> = match ids {
-            [] => {
-                self.store.records.forwards(model.tables.uploads(), None).collect::<Result<_>>()?
-            }
-            ids => ids.iter().map(|&id| self.upload(model, id)).collect::<Result<_>>()?,
-        };
-        let mut summary = Summary::default();
-        uploads.iter().try_for_each(|upload| summary.add(&upload.summary))?;
-        Ok((uploads, summary))
+    pub(super) fn uploads(&self, model: &Model, ids: &[u32]) -> Result<Vec<UploadRecord>> {
+        ids.iter().map(|&id| self.upload(model, id)).collect()
     }
 
     fn enqueue(&self, job: Arc<ActiveJob>) {
@@ -141,7 +144,7 @@ impl Service {
                 );
                 self.finish_job(
                     &job,
-                    &mut model.edit()?,
+                    &mut model.edit_ignoring_log()?,
                     JobState::Failed { message, diverged: false },
                 )?;
                 continue;
@@ -192,7 +195,7 @@ impl Service {
     pub fn list_jobs(&self, model: &str, page: &PageRequest) -> Result<Page<Arc<JobRecord>>> {
         let model = self.model(model)?;
         // Waits out any commit, so that what is listed is on disk.
-        let _edit = model.edit()?;
+        let _edit = model.edit_ignoring_log()?;
         let current = |job: JobRecord| {
             self.active_job(job.id).map_or_else(|| Arc::new(job), |job| job.record())
         };
@@ -202,7 +205,7 @@ impl Service {
 
     pub fn cancel_job(&self, id: Uuid) -> Result<Arc<JobRecord>> {
         let Some(job) = self.active_job(id) else { return self.job(id) };
-        let mut edit = job.model.edit()?;
+        let mut edit = job.model.edit_ignoring_log()?;
         if !job.record().state.is_finished() {
             self.finish_job(&job, &mut edit, JobState::Cancelled)?;
         }
@@ -223,7 +226,11 @@ impl Service {
         self.queue.remove(job);
         edit.change.remove(Table::unfinished_jobs().at(id));
         let key = job.model.tables.jobs().at(job.turn);
-        let stored = edit.change.put(key, &record).and_then(|()| edit.commit(&self.store));
+        let stored = edit
+            .change
+            .put(key, &record)
+            .and_then(|()| self.prune(edit))
+            .and_then(|()| edit.commit(&self.store));
         if let Err(error) = &stored {
             // It stays active, so that callers see this failure until a restart runs it again.
             record.state = JobState::Failed { message: error.disclose(), diverged: false };
@@ -241,26 +248,42 @@ impl Service {
                 "job {id} has not finished; wait for it or cancel it"
             )));
         }
-        let (tables, mut change) = (ModelTables(job.place.model), Change::default());
-        change.remove(Table::job_places().at(id));
-        change.remove(tables.jobs().at(job.place.turn));
-        change.clear(tables.events(job.place.turn));
-        if let Some(request_id) = &job.request_id {
-            change.remove(tables.job_receipts().at(request_id));
-        }
+        let mut change = Change::default();
+        remove(&job, &mut change);
         self.store.records.commit(change)
     }
+}
+
+/// Adds the removal of a finished job to a change.
+pub fn remove(job: &JobRecord, change: &mut Change) {
+    let tables = ModelTables(job.place.model);
+    change.remove(Table::job_places().at(job.id));
+    change.remove(tables.jobs().at(job.place.turn));
+    change.clear(tables.events(job.place.turn));
+    if let Some(request_id) = &job.request_id {
+        change.remove(tables.job_receipts().at(request_id));
+    }
+}
+
+/// What some uploads and learned rows hold together.
+pub fn summarise(uploads: &[UploadRecord], learned: Option<&LogRecord>) -> Result<Summary> {
+    let mut summary = Summary::default();
+    uploads
+        .iter()
+        .map(|upload| &upload.summary)
+        .chain(learned.map(|log| &log.summary))
+        .try_for_each(|part| summary.add(part))?;
+    Ok(summary)
 }
 
 /// Brings in the roles that the model declares, and forgives ignoring a column that the model has
 /// but these samples lack.
 fn suit_to_model(mut spec: Spec, edit: &Edit, samples: &Summary) -> Spec {
+    let schema = edit.record.schema();
     let is_present = |name: &String| samples.schema.contains_key(name);
     for (name, &role) in edit.record.declared.roles.iter().filter(|(name, _)| is_present(name)) {
         spec.features.roles.entry(name.clone()).or_insert(role);
     }
-    spec.features
-        .ignored
-        .retain(|name| is_present(name) || !edit.record.schema().contains_key(name));
+    spec.features.ignored.retain(|name| is_present(name) || !schema.contains_key(name));
     spec
 }

@@ -4,15 +4,22 @@
 
 mod active_job;
 mod jobs;
+mod learned_rows;
+mod learning;
+mod live;
 mod model;
 mod models;
 mod page;
 mod prepared_cache;
 mod queue;
+mod residents;
+mod retention;
 mod serving;
+mod transfer;
 mod uploads;
 mod versions;
 mod watch;
+mod weights;
 mod worker;
 
 use std::collections::{BTreeMap, HashMap};
@@ -21,22 +28,26 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use jobs::{JobRef, JobRequest};
+pub use learned_rows::LearnedDay;
+pub use learning::Learned;
+pub use models::{ModelView, NewModel};
 pub use page::{Page, PageRequest};
 use parking_lot::{Mutex, RwLock};
 pub use serving::{Evaluated, OpenEvaluation, Prediction, Rows};
 use tokio_util::sync::CancellationToken;
 pub use uploads::{OpenUpload, UploadHeader};
 use uuid::Uuid;
-pub use versions::{WeightsPage, WeightsRequest};
 pub use watch::Watched;
+pub use weights::{WeightsPage, WeightsRequest};
 
 use self::active_job::ActiveJob;
 use self::model::Model;
 use self::prepared_cache::PreparedCache;
 use self::queue::Queue;
+use self::residents::Residents;
 use crate::error::{Error, Result};
 pub use crate::store::{
-    Event, JobRecord, JobState, ModelRecord, RequestId, UploadRecord, VersionRecord,
+    Event, JobRecord, JobState, ModelRecord, RequestId, Retention, UploadRecord, VersionRecord,
 };
 use crate::store::{Store, Table};
 
@@ -48,13 +59,21 @@ pub struct Config {
     pub jobs: NonZeroUsize,
     /// How many threads each job may use; by default one for each core.
     pub threads: Option<NonZeroUsize>,
+    /// About how many bytes the models in memory may take.
+    pub model_memory: usize,
 }
 
 impl Config {
+    pub const DEFAULT_MODEL_MEBIBYTES: usize = 1024;
     pub const DEFAULT_JOBS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
-        Self { data_dir: data_dir.into(), jobs: Self::DEFAULT_JOBS, threads: None }
+        Self {
+            data_dir: data_dir.into(),
+            jobs: Self::DEFAULT_JOBS,
+            threads: None,
+            model_memory: Self::DEFAULT_MODEL_MEBIBYTES << 20,
+        }
     }
 }
 
@@ -69,6 +88,7 @@ pub struct Service {
     active_jobs: Mutex<HashMap<Uuid, Arc<ActiveJob>>>,
     queue: Queue,
     prepared: PreparedCache,
+    residents: Residents,
     stopping: CancellationToken,
 }
 
@@ -87,6 +107,7 @@ impl Service {
             active_jobs: Mutex::default(),
             queue: Queue::default(),
             prepared: PreparedCache::default(),
+            residents: Residents::new(),
             stopping: CancellationToken::new(),
         });
         service.resume_jobs()?;

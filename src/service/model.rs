@@ -1,45 +1,62 @@
 //! One model in memory, and the way that it is changed.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
-use super::versions::Loaded;
+use super::learning::Waiting;
+use crate::data::Summary;
 use crate::error::{Error, Result, quote};
-use crate::store::{Change, ModelRecord, ModelTables, Store, Table};
+use crate::store::{Change, LogEntry, ModelRecord, ModelTables, State, Store, Table};
 
-/// Readers take no lock. Writers take turns, through [`Model::edit`].
+/// Writers take turns, through [`Model::edit`]. Readers never wait for them to reach the disk.
 pub struct Model {
     pub tables: ModelTables,
     record: ArcSwap<ModelRecord>,
-    /// The served version, once it has been needed.
-    pub served: ArcSwapOption<Loaded>,
-    /// The version that was last asked for by number.
-    pub other: ArcSwapOption<Loaded>,
-    /// Held while a version is read, so that a rush of first calls reads it once.
-    pub loading: Mutex<()>,
-    is_deleted: Mutex<bool>,
+    /// What Predict uses, once it has been needed. Learn changes it in place, unless a long reader
+    /// has kept a clone of the `Arc`.
+    pub live: RwLock<Option<Arc<State>>>,
+    /// The last state that was wanted apart from the live one.
+    pub other: ArcSwapOption<State>,
+    pub waiting: Mutex<Vec<Waiting>>,
+    pub last_used: AtomicU64,
+    writer: Mutex<Writer>,
+}
+
+/// What only the holder of the turn may touch.
+#[derive(Default)]
+pub struct Writer {
+    is_deleted: bool,
+    is_recovered: bool,
+    /// Receipts that are in the log but not yet in the store.
+    pub receipts: HashMap<u128, u64>,
+    /// About how many multiplications it would take to rebuild the live state.
+    pub replay_work: usize,
 }
 
 /// A change in the making. Nobody sees it until it is on disk.
 pub struct Edit<'a> {
     pub record: ModelRecord,
     pub change: Change,
-    pub to_serve: Option<Arc<Loaded>>,
-    model: &'a Model,
-    is_deleted: MutexGuard<'a, bool>,
+    pub to_serve: Option<Arc<State>>,
+    pub model: &'a Model,
+    pub writer: MutexGuard<'a, Writer>,
 }
 
 impl Model {
     pub fn new(record: ModelRecord) -> Arc<Self> {
+        let (live, other, waiting, last_used, writer) = Default::default();
         Arc::new(Self {
             tables: ModelTables(record.id),
             record: ArcSwap::from_pointee(record),
-            served: ArcSwapOption::empty(),
-            other: ArcSwapOption::empty(),
-            loading: Mutex::default(),
-            is_deleted: Mutex::new(false),
+            live,
+            other,
+            waiting,
+            last_used,
+            writer,
         })
     }
 
@@ -47,13 +64,37 @@ impl Model {
         self.record.load_full()
     }
 
-    pub fn edit(&self) -> Result<Edit<'_>> {
-        let is_deleted = self.is_deleted.lock();
+    /// Learn does not store the model's record, so the first edit catches it up with the log.
+    pub fn edit(&self, store: &Store) -> Result<Edit<'_>> {
+        let mut edit = self.edit_ignoring_log()?;
+        if let Some(segment) = edit.record.log.segment.filter(|_| !edit.writer.is_recovered) {
+            let log = store.log(segment)?;
+            for entry in log.recover(edit.record.log.bytes)? {
+                edit.record.log.count(&entry, &Summary::of(&log.batch(&entry)?)?)?;
+                edit.writer.receipts.extend(entry.receipt);
+            }
+            edit.publish();
+        }
+        edit.writer.is_recovered = true;
+        Ok(edit)
+    }
+
+    /// For what must work even if the log is damaged.
+    pub fn edit_ignoring_log(&self) -> Result<Edit<'_>> {
+        self.begin(self.writer.lock())
+    }
+
+    /// `None` if another writer has the turn.
+    pub fn try_edit(&self) -> Option<Edit<'_>> {
+        self.begin(self.writer.try_lock()?).ok()
+    }
+
+    fn begin<'a>(&'a self, writer: MutexGuard<'a, Writer>) -> Result<Edit<'a>> {
         let record = ModelRecord::clone(&self.record.load());
-        if *is_deleted {
+        if writer.is_deleted {
             return Err(no_such_model(&record.name));
         }
-        Ok(Edit { record, change: Change::default(), to_serve: None, model: self, is_deleted })
+        Ok(Edit { record, change: Change::default(), to_serve: None, model: self, writer })
     }
 }
 
@@ -67,22 +108,46 @@ impl Edit<'_> {
         self.record.last_turn
     }
 
+    /// The log's entries that are not set aside.
+    pub fn active_entries(&self, store: &Store) -> Result<Vec<LogEntry>> {
+        let log = &self.record.log;
+        let mut entries = log
+            .segment
+            .map_or(Ok(Vec::new()), |segment| store.log(segment)?.entries(0..log.bytes))?;
+        entries.retain(|entry| !log.is_set_aside(entry));
+        Ok(entries)
+    }
+
+    pub fn take_change(&mut self) -> Result<Change> {
+        for (&request, content) in &self.writer.receipts {
+            self.change.put(self.model.tables.learn_receipts().at(request), content)?;
+        }
+        self.change.put(Table::models().at(self.record.id), &self.record)?;
+        Ok(std::mem::take(&mut self.change))
+    }
+
     /// Other writers wait until the edit is dropped.
     pub fn commit(&mut self, store: &Store) -> Result<()> {
-        self.change.put(Table::models().at(self.record.id), &self.record)?;
-        store.records.commit(std::mem::take(&mut self.change))?;
-        if let Some(version) = self.to_serve.take() {
-            self.model.served.store(Some(version));
+        store.records.commit(self.take_change()?)?;
+        self.writer.receipts = HashMap::new();
+        if let Some(state) = self.to_serve.take() {
+            self.writer.replay_work = 0;
+            let _freed_after_unlocking = self.model.live.write().replace(state);
         }
-        self.model.record.store(Arc::new(self.record.clone()));
+        self.publish();
         Ok(())
+    }
+
+    /// Shows a record whose changes are on disk already, in the store or in the log.
+    pub fn publish(&self) {
+        self.model.record.store(Arc::new(self.record.clone()));
     }
 
     pub fn commit_deletion(&mut self, store: &Store) -> Result<()> {
         self.change.remove(Table::models().at(self.record.id));
         self.change.clear(self.model.tables.all());
         store.records.commit(std::mem::take(&mut self.change))?;
-        *self.is_deleted = true;
+        self.writer.is_deleted = true;
         Ok(())
     }
 }

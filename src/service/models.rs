@@ -7,10 +7,53 @@ use std::time::SystemTime;
 use uuid::Uuid;
 
 use super::model::{Model, no_such_model};
+use super::versions::describe;
 use super::{Page, PageRequest, Service};
-use crate::data::{Declaration, Summary, check_name};
+use crate::data::{Declaration, FileLayout, Summary, check_name};
 use crate::error::{Error, Invalid, Result, quote, refuse};
-use crate::store::{JobState, ModelRecord, SegmentState, Table, VersionRecord};
+use crate::learn::{Figures, LearnSpec};
+use crate::store::{
+    JobState, LogRecord, ModelRecord, Retention, SegmentState, Table, VersionRecord,
+};
+
+pub struct NewModel {
+    pub name: String,
+    pub declared: Declaration,
+    pub learn_spec: LearnSpec,
+    pub retention: Retention,
+    pub file_layout: Option<FileLayout>,
+}
+
+pub struct ModelView {
+    pub record: Arc<ModelRecord>,
+    pub serving: Option<VersionRecord>,
+    /// If it has learned since: its shape now, how it has done, and on how many rows.
+    pub live: Option<(VersionRecord, [Figures; 2], u64)>,
+}
+
+/// An empty model that nobody can see yet.
+pub(super) fn unsaved(name: &str, declared: Declaration) -> Result<Arc<Model>> {
+    check_name(name).map_err(|problem| Invalid::field("name", problem))?;
+    if name.trim() != name || name.contains(char::is_control) {
+        refuse!(Invalid::field("name", "has a control character or a space at one end; remove it"));
+    }
+    Ok(Model::new(ModelRecord {
+        id: Uuid::new_v4(),
+        name: name.into(),
+        created: SystemTime::now(),
+        declared,
+        samples: Summary::default(),
+        file_layout: None,
+        serving: None,
+        serving_turn: 0,
+        last_turn: 0,
+        last_upload: 0,
+        last_version: 0,
+        learn_spec: LearnSpec::default(),
+        retention: Retention::default(),
+        log: LogRecord::default(),
+    }))
+}
 
 impl Service {
     pub(super) fn model(&self, name: &str) -> Result<Arc<Model>> {
@@ -20,45 +63,45 @@ impl Service {
         self.models.read().get(name).cloned().ok_or_else(|| no_such_model(name))
     }
 
-    pub fn create_model(&self, name: String, declared: Declaration) -> Result<Arc<ModelRecord>> {
-        check_name(&name).map_err(|problem| Invalid::field("name", problem))?;
-        if name.trim() != name || name.contains(char::is_control) {
-            refuse!(Invalid::field(
-                "name",
-                "has a control character or a space at one end; remove it"
-            ));
-        }
-        let _naming = self.naming.lock();
+    pub fn create_model(&self, new: NewModel) -> Result<Arc<ModelRecord>> {
+        let NewModel { name, declared, learn_spec, retention, file_layout } = new;
+        file_layout.iter().try_for_each(FileLayout::check)?;
+        let (model, _naming) = (unsaved(&name, declared)?, self.naming.lock());
         if self.models.read().contains_key(&name) {
             refuse!(Error::AlreadyExists(format!(
                 "there is already a model named {}",
                 quote(&name)
             )));
         }
-        let model = Model::new(ModelRecord {
-            id: Uuid::new_v4(),
-            name: name.clone(),
-            created: SystemTime::now(),
-            declared,
-            samples: Summary::default(),
-            file_layout: None,
-            serving: None,
-            serving_turn: 0,
-            last_turn: 0,
-            last_upload: 0,
-            last_version: 0,
-        });
-        model.edit()?.commit(&self.store)?;
+        let mut edit = model.edit(&self.store)?;
+        (edit.record.learn_spec, edit.record.retention, edit.record.file_layout) =
+            (learn_spec.check()?, retention, file_layout);
+        edit.commit(&self.store)?;
         self.models.write().insert(name, model.clone());
         Ok(model.record())
     }
 
-    /// A model and the version that it serves.
-    pub fn get_model(&self, name: &str) -> Result<(Arc<ModelRecord>, Option<VersionRecord>)> {
+    pub fn get_model(&self, name: &str) -> Result<ModelView> {
         let model = self.model(name)?;
+        let mut edit = model.edit(&self.store)?;
+        let serving = edit.record.serving.map(|number| self.version(&model, number)).transpose()?;
+        let log = &edit.record.log;
+        let state = if log.has_checkpoint || log.replay_from < log.bytes {
+            self.load_live(&mut edit)?
+        } else {
+            None
+        };
+        let live = state.map(|state| {
+            (
+                describe(state.version, &state.predictor),
+                state.progress.figures(state.predictor.task),
+                state.learned_rows,
+            )
+        });
         let record = model.record();
-        let key = record.serving.map(|number| model.tables.versions().at(number));
-        Ok((record, key.map(|key| self.store.records.get(&key)).transpose()?.flatten()))
+        drop(edit);
+        self.make_room(&model);
+        Ok(ModelView { record, serving, live })
     }
 
     pub fn list_models(&self, page: &PageRequest) -> Result<Page<Arc<ModelRecord>>> {
@@ -70,8 +113,12 @@ impl Service {
 
     pub fn delete_model(&self, name: &str, only_if_empty: bool) -> Result<()> {
         let model = self.model(name)?;
-        let mut edit = model.edit()?;
-        if only_if_empty && (edit.record.samples.rows > 0 || edit.record.last_version > 0) {
+        let mut edit = model.edit_ignoring_log()?;
+        if only_if_empty
+            && (edit.record.samples.rows > 0
+                || edit.record.log.segment.is_some()
+                || edit.record.last_version > 0)
+        {
             refuse!(Error::NotReady(format!("the model {} is not empty", quote(name))));
         }
         for job in self.active_jobs_of(&model) {
@@ -80,15 +127,20 @@ impl Service {
         for job in self.store.records.forwards(model.tables.jobs(), None) {
             edit.change.remove(Table::job_places().at(job?.id));
         }
-        let mut segments = Vec::new();
-        for upload in self.store.records.forwards(model.tables.uploads(), None) {
-            let segment = upload?.segment.id;
+        let uploads = self
+            .store
+            .records
+            .forwards(model.tables.uploads(), None)
+            .map(|upload| Ok(upload?.segment.id));
+        let segments =
+            uploads.chain(edit.record.log.segment.map(Ok)).collect::<Result<Vec<_>>>()?;
+        for &segment in &segments {
             edit.change.put(Table::segments().at(segment), &SegmentState::Deleted)?;
-            segments.push(segment);
         }
         edit.commit_deletion(&self.store)?;
         self.models.write().remove(name);
         self.prepared.forget(model.tables.0);
+        self.residents.unload(&model);
         self.store.erase_segments(&segments)
     }
 }

@@ -18,21 +18,31 @@ struct Entry {
     model: Uuid,
     /// Uploads never change and their ids are never reused.
     uploads: Vec<u32>,
+    /// Rows are only ever added to a log or taken out of use, so these two counts tell which it has.
+    learned: Option<(u64, u64)>,
     prepared: Arc<Prepared>,
     used: Instant,
 }
 
 impl PreparedCache {
     pub fn get(&self, job: &JobRecord) -> Option<Arc<Prepared>> {
-        let is_same =
-            |entry: &&Entry| entry.model == job.place.model && entry.uploads == job.uploads;
+        let is_same = |entry: &&Entry| {
+            entry.model == job.place.model
+                && entry.uploads == job.uploads
+                && entry.learned == learned(job)
+        };
         self.0.lock().as_ref().filter(is_same).map(|entry| entry.prepared.clone())
     }
 
     pub fn keep(&self, job: &JobRecord, prepared: &Arc<Prepared>) {
         let (model, uploads) = (job.place.model, job.uploads.clone());
-        *self.0.lock() =
-            Some(Entry { model, uploads, prepared: prepared.clone(), used: Instant::now() });
+        *self.0.lock() = Some(Entry {
+            model,
+            uploads,
+            learned: learned(job),
+            prepared: prepared.clone(),
+            used: Instant::now(),
+        });
     }
 
     pub fn clear(&self) {
@@ -46,4 +56,8 @@ impl PreparedCache {
     pub fn expire(&self) {
         self.0.lock().take_if(|entry| entry.used.elapsed() > LIFE);
     }
+}
+
+fn learned(job: &JobRecord) -> Option<(u64, u64)> {
+    job.learned.as_ref().map(|log| (log.rows, log.summary.rows))
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Service;
-use super::versions::Loaded;
-use crate::data::Batch;
+use crate::data::{Batch, Task};
 use crate::error::Result;
 use crate::features::Coverage;
-use crate::learn::{Answer, Asked, Detail, Evaluation, Metrics, Threshold};
+use crate::learn::{Answer, Asked, Detail, Evaluation, Metrics, Predictor, Threshold};
+use crate::store::State;
 
 /// A prediction with less work than this is over before another thread could have woken up.
 const INLINE_WORK: usize = 1 << 18;
@@ -21,8 +21,17 @@ pub struct Rows {
     pub named: BTreeSet<String>,
 }
 
+impl Rows {
+    pub(super) fn check(&self, predictor: &Predictor, coverage: &mut Coverage) -> Result<()> {
+        Ok(coverage.see(predictor.encoder.schema(), &self.batch, self.is_table, &self.named)?)
+    }
+}
+
 pub struct Prediction {
-    pub version: Arc<Loaded>,
+    pub version: u32,
+    pub learned_rows: u64,
+    pub task: Task,
+    pub classes: Arc<Vec<String>>,
     pub asked: Asked,
     pub answers: Vec<Answer>,
     pub details: Vec<Detail>,
@@ -31,7 +40,7 @@ pub struct Prediction {
 
 /// An evaluation under way.
 pub struct OpenEvaluation {
-    version: Arc<Loaded>,
+    state: Arc<State>,
     threshold: Option<Threshold>,
     rows: usize,
     evaluation: Evaluation,
@@ -40,19 +49,12 @@ pub struct OpenEvaluation {
 
 pub struct Evaluated {
     pub version: u32,
+    pub learned_rows: u64,
     pub metrics: Metrics,
     pub coverage: Coverage,
 }
 
 impl Service {
-    async fn version(self: &Arc<Self>, model: &str, number: Option<u32>) -> Result<Arc<Loaded>> {
-        let model = self.model(model)?;
-        match model.loaded(number) {
-            Some(version) => Ok(version),
-            None => self.offload(move |service| service.load(&model, number)).await,
-        }
-    }
-
     pub async fn predict(
         self: &Arc<Self>,
         model: &str,
@@ -60,33 +62,50 @@ impl Service {
         rows: Rows,
         asked: Asked,
     ) -> Result<Prediction> {
-        let version = self.version(model, number).await?;
-        let is_small = version.predictor.work(&rows.batch) < INLINE_WORK;
-        let predict = move || {
-            let mut coverage = Coverage::default();
-            rows.check(&version, &mut coverage)?;
-            let (answers, details) = version.predictor.predict(&rows.batch, asked)?;
-            Ok(Prediction { version, asked, answers, details, coverage })
+        let model = self.model(model)?;
+        let is_small = |state: &&Arc<State>| state.predictor.work(&rows.batch) < INLINE_WORK;
+        let is_exact = |state: &&Arc<State>| {
+            number.is_none_or(|number| (state.version, state.learned_rows) == (number, 0))
         };
-        if is_small { predict() } else { self.offload(|_| predict()).await }
+        // Borrowing under the lock, unlike a clone of the `Arc`, never makes Learn copy the model.
+        if let Some(state) = model.live.read().as_ref().filter(is_exact).filter(is_small) {
+            self.residents.touch(&model);
+            return predict(state, &rows, asked);
+        }
+        self.offload(move |service| predict(&*service.state(&model, number)?, &rows, asked)).await
     }
 
-    pub async fn begin_evaluation(
-        self: &Arc<Self>,
+    pub fn begin_evaluation(
+        &self,
         model: &str,
         number: Option<u32>,
         threshold: Option<Threshold>,
     ) -> Result<OpenEvaluation> {
-        let version = self.version(model, number).await?;
-        let evaluation = Evaluation::new(&version.predictor.classes);
-        Ok(OpenEvaluation {
-            version,
-            threshold,
-            rows: 0,
-            evaluation,
-            coverage: Coverage::default(),
-        })
+        let state = self.state(&self.model(model)?, number)?;
+        let evaluation = Evaluation::new(&state.predictor.classes);
+        Ok(OpenEvaluation { state, threshold, rows: 0, evaluation, coverage: Coverage::default() })
     }
+}
+
+fn predict(
+    State { version, learned_rows, predictor, .. }: &State,
+    rows: &Rows,
+    asked: Asked,
+) -> Result<Prediction> {
+    let mut coverage = Coverage::default();
+    rows.check(predictor, &mut coverage)?;
+    let (answers, details) = predictor.predict(&rows.batch, asked)?;
+    let (task, classes) = (predictor.task, predictor.classes.clone());
+    Ok(Prediction {
+        version: *version,
+        learned_rows: *learned_rows,
+        task,
+        classes,
+        asked,
+        answers,
+        details,
+        coverage,
+    })
 }
 
 impl OpenEvaluation {
@@ -95,26 +114,20 @@ impl OpenEvaluation {
     }
 
     pub fn append(&mut self, rows: &Rows) -> Result<()> {
-        rows.check(&self.version, &mut self.coverage)?;
+        rows.check(&self.state.predictor, &mut self.coverage)?;
         self.rows += rows.batch.rows();
-        self.evaluation.see_batch(&self.version.predictor, &rows.batch, self.threshold)
+        self.evaluation.see_batch(&self.state.predictor, &rows.batch, self.threshold)
     }
 
     pub fn finish(self) -> Result<Evaluated> {
-        let Self { version, evaluation, coverage, .. } = self;
+        let Self { state, evaluation, coverage, .. } = self;
         let metrics = evaluation.finish()?;
-        coverage.check_complete(version.predictor.encoder.schema())?;
-        Ok(Evaluated { version: version.number, metrics, coverage })
-    }
-}
-
-impl Rows {
-    fn check(&self, version: &Loaded, coverage: &mut Coverage) -> Result<()> {
-        Ok(coverage.see(
-            version.predictor.encoder.schema(),
-            &self.batch,
-            self.is_table,
-            &self.named,
-        )?)
+        coverage.check_complete(state.predictor.encoder.schema())?;
+        Ok(Evaluated {
+            version: state.version,
+            learned_rows: state.learned_rows,
+            metrics,
+            coverage,
+        })
     }
 }

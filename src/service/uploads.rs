@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use super::model::{Edit, Model};
 use super::{Page, PageRequest, Service};
-use crate::data::{Batch, FileLayout, Summary, check_name, limits};
+use crate::data::{Batch, FileLayout, Summary};
 use crate::error::{Error, Invalid, Result, quote, refuse};
 use crate::store::{RequestId, SegmentState, SegmentWriter, Table, UploadRecord};
 
@@ -35,9 +35,10 @@ impl OpenUpload {
             return Ok(());
         }
         let (record, new) = (self.model.record(), Summary::of(batch)?);
-        for earlier in [&record.samples, &self.summary] {
-            record.declared.admit(earlier, &new).map_err(|fault| batch.locate(fault))?;
-        }
+        record
+            .admit(&new)
+            .and_then(|()| record.declared.admit(&self.summary, &new))
+            .map_err(|fault| batch.locate(fault))?;
         self.summary.add(&new)?;
         if self.header.request_id.is_some() {
             self.content_hash = self.content_hash.wrapping_add(batch.content_hash());
@@ -53,15 +54,7 @@ enum Admission<'a> {
 
 impl Service {
     pub fn begin_upload(&self, header: UploadHeader) -> Result<OpenUpload> {
-        if let Some(FileLayout { columns, label_column }) = &header.file_layout {
-            limits::COLUMNS.check(columns.len().saturating_sub(1))?;
-            let invalid = |problem| Invalid::field("file_layout", format!("a name {problem}"));
-            columns
-                .iter()
-                .chain([label_column])
-                .try_for_each(|name| check_name(name))
-                .map_err(invalid)?;
-        }
+        header.file_layout.iter().try_for_each(FileLayout::check)?;
         let (model, segment) = (self.model(&header.model)?, self.store.new_segment()?);
         Ok(OpenUpload { model, header, summary: Summary::default(), content_hash: 0, segment })
     }
@@ -103,7 +96,7 @@ impl Service {
 
     /// Checks again under the lock, since other uploads may have been committed meanwhile.
     fn admit_upload<'a>(&self, model: &'a Model, upload: &UploadRecord) -> Result<Admission<'a>> {
-        let mut edit = model.edit()?;
+        let mut edit = model.edit(&self.store)?;
         if let Some(request_id) = &upload.request_id
             && let Some(first) = self.upload_with_request_id(model, request_id)?
         {
@@ -116,7 +109,7 @@ impl Service {
                 first.id
             )));
         }
-        edit.record.declared.admit(&edit.record.samples, &upload.summary)?;
+        edit.record.admit(&upload.summary)?;
         edit.record.samples.add(&upload.summary)?;
         Ok(Admission::New(Box::new(edit)))
     }
@@ -149,7 +142,7 @@ impl Service {
     ) -> Result<Page<UploadRecord>> {
         let model = self.model(model)?;
         // Waits out any commit, so that what is listed is on disk.
-        let _edit = model.edit()?;
+        let _edit = model.edit_ignoring_log()?;
         let id = |upload: &UploadRecord| upload.id;
         match request_id {
             Some(wanted) => {
@@ -162,7 +155,7 @@ impl Service {
 
     pub fn delete_upload(&self, model: &str, id: u32) -> Result<()> {
         let model = self.model(model)?;
-        let mut edit = model.edit()?;
+        let mut edit = model.edit(&self.store)?;
         let upload = self.upload(&model, id)?;
         let mut jobs = self.active_jobs_of(&model).into_iter().map(|job| job.record());
         if let Some(job) = jobs.find(|job| job.uploads.contains(&id)) {

@@ -11,11 +11,15 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::Service;
 use super::active_job::ActiveJob;
+use super::jobs::summarise;
+use super::model::Edit;
 use super::queue::Next;
 use crate::data::{Batch, Samples};
 use crate::error::{Error, Result};
-use crate::learn::{Epoch, Observer, Prepared, Trained, Trial, choose};
-use crate::store::{Event, JobRecord, JobState, Training};
+use crate::learn::{Epoch, Observer, Prepared, Progress, Trained, Trial, choose};
+use crate::store::{
+    Change, Event, JobRecord, JobState, LogRecord, State, StoredSamples, Training, UploadRecord,
+};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -62,31 +66,60 @@ impl Service {
             Err(Error::ShuttingDown) => return self.mark(job, JobState::Queued),
             _ => {}
         }
-        let mut edit = job.model.edit()?;
+        let recovered = job.model.edit(&self.store).map(drop);
+        let mut edit = job.model.edit_ignoring_log()?;
         if job.record().state.is_finished() {
             return Ok(());
         }
-        let succeeded = outcome.and_then(
-            |Trained { predictor, spec, report, training_metrics, validation_metrics }| {
-                let training = Training {
-                    job: job.record().id,
-                    spec,
-                    metrics: training_metrics,
-                    validation: validation_metrics,
-                };
-                let version = edit.add_version(predictor, Some(training), job.turn)?.number;
-                Ok(JobState::Succeeded { version, promoted: edit.to_serve.is_some(), report })
-            },
-        );
-        let state = succeeded.unwrap_or_else(|error| JobState::Failed {
-            message: error.disclose(),
-            diverged: matches!(error, Error::Diverged { .. }),
-        });
-        self.finish_job(job, &mut edit, state)
+        let before = edit.record.clone();
+        let state = recovered
+            .and(outcome)
+            .and_then(|trained| self.keep(&job.record(), trained, &mut edit))
+            .unwrap_or_else(|error| {
+                (edit.record, edit.change, edit.to_serve) = (before, Change::default(), None);
+                JobState::Failed {
+                    message: error.disclose(),
+                    diverged: matches!(error, Error::Diverged { .. }),
+                }
+            });
+        self.finish_job(job, &mut edit, state)?;
+        drop(edit);
+        self.make_room(&job.model);
+        Ok(())
+    }
+
+    /// Adds a job's version to an edit and, if it is to be served, teaches it what it has missed.
+    fn keep(&self, job: &JobRecord, trained: Trained, edit: &mut Edit) -> Result<JobState> {
+        let Trained { predictor, spec, mut report, training_metrics, validation_metrics } = trained;
+        let training = Training {
+            job: job.id,
+            spec,
+            metrics: training_metrics,
+            validation: validation_metrics,
+        };
+        let learned_before = job.learned.as_ref().map_or(0, |log| log.rows);
+        let version = edit.add_version(&predictor, Some(training), learned_before)?.number;
+        if job.promotes && job.place.turn > edit.record.serving_turn {
+            let (mut state, mut missed) =
+                (State::new(version, predictor), edit.active_entries(&self.store)?);
+            missed.retain(|entry| entry.rows.start >= learned_before);
+            match self.replay(edit, &missed, &mut state) {
+                Ok(_) => {
+                    edit.serve(State { progress: Progress::default(), ..state }, job.place.turn)?
+                }
+                Err(error) => {
+                    report.message += &format!(
+                        "; it is not served, as it cannot take the learned rows: {}",
+                        error.disclose()
+                    )
+                }
+            }
+        }
+        Ok(JobState::Succeeded { version, promoted: edit.to_serve.is_some(), report })
     }
 
     fn mark(&self, job: &ActiveJob, state: JobState) -> Result<()> {
-        let mut edit = job.model.edit()?;
+        let mut edit = job.model.edit_ignoring_log()?;
         let before = job.record();
         if before.state.is_finished() {
             return Err(Error::Cancelled);
@@ -101,10 +134,16 @@ impl Service {
 
     fn train(&self, job: &ActiveJob) -> Result<Trained> {
         let record = job.record();
-        let (uploads, summary) = self.chosen_uploads(&job.model, &record.uploads)?;
+        let uploads = self.uploads(&job.model, &record.uploads)?;
+        let summary = summarise(&uploads, record.learned.as_ref())?;
         let reporter =
             Reporter { service: self, job, rows: record.rows, epoch: 0.into(), done: 0.into() };
-        let open = || Ok(Reported { samples: self.store.samples(&uploads)?, reporter: &reporter });
+        let open = || {
+            Ok(Reported {
+                samples: self.samples(&uploads, record.learned.as_ref())?,
+                reporter: &reporter,
+            })
+        };
         let choice = choose(open, &summary, &record.spec, &reporter)?;
         let prepared = match self
             .prepared
@@ -119,7 +158,31 @@ impl Service {
             }
         };
         self.prepared.keep(&record, &prepared);
-        prepared.train(choice, &reporter)
+        let earlier = record
+            .spec
+            .initial_version
+            .map(|number| self.predictor(&job.model, number))
+            .transpose()?;
+        prepared.train(choice, earlier.as_ref(), &reporter)
+    }
+
+    fn samples(
+        &self,
+        uploads: &[UploadRecord],
+        learned: Option<&LogRecord>,
+    ) -> Result<StoredSamples> {
+        let mut samples = self.store.samples(uploads)?;
+        if let Some(record @ &LogRecord { segment: Some(segment), bytes, .. }) = learned {
+            let log = self.store.log(segment)?;
+            samples.extend(
+                &log,
+                log.entries(0..bytes)?
+                    .into_iter()
+                    .filter(|entry| !record.is_set_aside(entry))
+                    .collect(),
+            );
+        }
+        Ok(samples)
     }
 }
 

@@ -40,6 +40,12 @@ impl KeyPart for u64 {
     }
 }
 
+impl KeyPart for u128 {
+    fn key_bytes(self) -> Vec<u8> {
+        self.to_be_bytes().into()
+    }
+}
+
 impl KeyPart for &RequestId {
     fn key_bytes(self) -> Vec<u8> {
         [&[self.as_str().len() as u8], self.as_str().as_bytes()].concat()
@@ -111,6 +117,19 @@ impl ModelTables {
 
     pub fn events(self, job: u64) -> Table<u64, EventRecord> {
         self.table(&[&b"e"[..], &job.to_be_bytes()].concat())
+    }
+
+    /// From the hash of a request id to that of its rows.
+    pub fn learn_receipts(self) -> Table<u128, u64> {
+        self.table(b"L")
+    }
+
+    pub fn serving_receipts<'a>(self) -> Table<&'a RequestId, ServingReceipt> {
+        self.table(b"S")
+    }
+
+    pub fn checkpoint(self) -> Key<State> {
+        self.table(b"c").at(0u32)
     }
 
     pub fn versions(self) -> Table<u32, VersionRecord> {

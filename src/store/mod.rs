@@ -3,14 +3,18 @@
 mod codec;
 mod database;
 mod directory;
+mod export;
 mod keys;
+mod log;
 mod records;
 mod segment;
 
 use std::path::Path;
 
 pub use database::{Change, Database};
+pub use export::Export;
 pub use keys::{ModelTables, Table};
+pub use log::{Log, LogEntry};
 pub use records::*;
 pub use segment::{SegmentWriter, StoredSamples};
 use uuid::Uuid;
@@ -43,6 +47,18 @@ impl Store {
 
     pub fn new_segment(&self) -> Result<SegmentWriter> {
         SegmentWriter::create(&self.directory.samples())
+    }
+
+    /// An empty log, which lives among the segments.
+    pub fn new_log(&self) -> Result<(Uuid, Log)> {
+        let (id, folder) = (Uuid::new_v4(), self.directory.samples());
+        let log = Log::open(directory::segment_path(&folder, id), true)?;
+        directory::sync_directory(&folder)?;
+        Ok((id, log))
+    }
+
+    pub fn log(&self, id: Uuid) -> Result<Log> {
+        Log::open(directory::segment_path(&self.directory.samples(), id), false)
     }
 
     pub fn samples(&self, uploads: &[UploadRecord]) -> Result<StoredSamples> {

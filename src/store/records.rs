@@ -1,14 +1,17 @@
 //! What is stored about models, uploads, jobs and versions.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::ops::Range;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::LogEntry;
 use crate::data::{Declaration, FileLayout, Role, Schema, Summary, Task};
 use crate::error::Invalid;
-use crate::learn::{Epoch, Metrics, Report, Spec, Trial};
+use crate::learn::{Epoch, LearnSpec, Metrics, Predictor, Progress, Report, Spec, Trial};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ModelRecord {
@@ -26,6 +29,9 @@ pub struct ModelRecord {
     pub last_turn: u64,
     pub last_upload: u32,
     pub last_version: u32,
+    pub learn_spec: LearnSpec,
+    pub retention: Retention,
+    pub log: LogRecord,
 }
 
 impl ModelRecord {
@@ -33,9 +39,73 @@ impl ModelRecord {
         self.declared.task.or(self.samples.task)
     }
 
-    pub fn schema(&self) -> &Schema {
-        if self.declared.schema.is_empty() { &self.samples.schema } else { &self.declared.schema }
+    /// The declared columns, or else those of its samples.
+    pub fn schema(&self) -> Schema {
+        let parts = [&self.declared.schema, &self.samples.schema, &self.log.summary.schema];
+        parts.into_iter().flatten().map(|(name, &kind)| (name.clone(), kind)).collect()
     }
+
+    /// Checks that rows may join its uploaded and its learned ones.
+    pub fn admit(&self, new: &Summary) -> Result<(), Invalid> {
+        [&self.samples, &self.log.summary]
+            .into_iter()
+            .try_for_each(|stored| self.declared.admit(stored, new))
+    }
+}
+
+/// How many of the newest to keep; all if `None`.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Retention {
+    pub versions: Option<NonZeroU32>,
+    pub jobs: Option<NonZeroU32>,
+}
+
+/// What a model's log held, up to `bytes`. The file may hold more.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LogRecord {
+    pub segment: Option<Uuid>,
+    pub bytes: u64,
+    /// How many rows have ever been learned, and so the next row's number.
+    pub rows: u64,
+    /// The rows that are neither set aside nor deleted.
+    pub summary: Summary,
+    pub set_aside: Vec<Range<u64>>,
+    /// The live state is the checkpoint, or else the served version, plus the log from this byte.
+    pub replay_from: u64,
+    pub has_checkpoint: bool,
+}
+
+impl LogRecord {
+    pub fn count(&mut self, entry: &LogEntry, rows: &Summary) -> crate::error::Result<()> {
+        (self.bytes, self.rows) = (entry.bytes.end, entry.rows.end);
+        self.summary.add(rows)
+    }
+
+    pub fn is_set_aside(&self, entry: &LogEntry) -> bool {
+        self.set_aside.iter().any(|rows| rows.contains(&entry.rows.start))
+    }
+}
+
+/// A version, and what it has learned since it began to be served.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct State {
+    /// 0 if the model began empty.
+    pub version: u32,
+    pub learned_rows: u64,
+    pub progress: Progress,
+    pub predictor: Predictor,
+}
+
+impl State {
+    pub fn new(version: u32, predictor: Predictor) -> Self {
+        Self { version, learned_rows: 0, progress: Progress::default(), predictor }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ServingReceipt {
+    pub version: u32,
+    pub set_aside: u64,
 }
 
 /// Makes a call safe to retry.
@@ -90,6 +160,9 @@ pub struct JobRecord {
     pub request_id: Option<RequestId>,
     pub spec: Spec,
     pub uploads: Vec<u32>,
+    /// The log as it was when the job was accepted, if it trains on the learned rows.
+    pub learned: Option<LogRecord>,
+    pub promotes: bool,
     pub rows: u64,
     pub state: JobState,
     pub created: SystemTime,
@@ -113,6 +186,7 @@ pub struct JobReceipt {
     pub job: Uuid,
     pub spec: Spec,
     pub uploads: Vec<u32>,
+    pub promotes: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -155,6 +229,8 @@ pub struct VersionRecord {
     pub feature_count: u64,
     pub has_probabilities: bool,
     pub training: Option<Training>,
+    /// The learned rows from this number on came after it.
+    pub learned_before: u64,
 }
 
 /// How a job made a version.

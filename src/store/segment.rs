@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 use super::directory::{PARTIAL_SUFFIX, segment_path, sync_directory};
-use super::{Segment, UploadRecord, codec};
+use super::{Log, LogEntry, Segment, UploadRecord, codec};
 use crate::data::{BLOCK_ROWS, Batch, Samples};
 use crate::error::{Error, Result};
 
@@ -77,7 +77,8 @@ pub struct StoredSamples {
 }
 
 struct SegmentFile {
-    upload: u32,
+    /// `None` for a log.
+    upload: Option<u32>,
     path: PathBuf,
 }
 
@@ -91,7 +92,7 @@ impl StoredSamples {
     pub(super) fn open(folder: &Path, uploads: &[UploadRecord]) -> Result<Self> {
         let mut samples = Self { files: Vec::new(), frames: Vec::new() };
         for &UploadRecord { id, segment, .. } in uploads {
-            let file = SegmentFile { upload: id, path: segment_path(folder, segment.id) };
+            let file = SegmentFile { upload: Some(id), path: segment_path(folder, segment.id) };
             let index: Index =
                 file.read(&file.open()?, segment.index_offset..segment.bytes, &mut Vec::new())?;
             let first = samples.rows();
@@ -108,6 +109,15 @@ impl StoredSamples {
             samples.files.push(file);
         }
         Ok(samples)
+    }
+
+    /// Adds some of a log's entries after the uploads.
+    pub fn extend(&mut self, log: &Log, entries: Vec<LogEntry>) {
+        for LogEntry { rows, bytes, .. } in entries {
+            let rows = self.rows()..self.rows() + (rows.end - rows.start) as usize;
+            self.frames.push(Frame { file: self.files.len(), rows, bytes });
+        }
+        self.files.push(SegmentFile { upload: None, path: log.path.clone() });
     }
 }
 
@@ -165,9 +175,9 @@ impl SegmentFile {
     }
 
     fn damaged(&self, cause: &str) -> Error {
-        Error::Damaged(format!(
-            "upload {}: {cause}; delete it and send its rows again",
-            self.upload
-        ))
+        Error::Damaged(match self.upload {
+            Some(upload) => format!("upload {upload}: {cause}; delete it and send its rows again"),
+            None => format!("the log of learned rows: {cause}"),
+        })
     }
 }

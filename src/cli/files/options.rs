@@ -1,7 +1,8 @@
 //! What the user and the model say about a file before it is opened.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
+use crate::cli::report::word;
 use crate::client::Client;
 use crate::data::{FileLayout, Schema, Task};
 use crate::error::quote;
@@ -66,6 +67,9 @@ fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
 
 #[derive(Clone, Default, clap::Args)]
 pub struct TrainingColumns {
+    /// By default, decided by the label column's values.
+    #[arg(long, value_parser = ["classification", "regression"])]
+    task: Option<String>,
     /// Columns to leave out.
     #[arg(long, value_delimiter = ',', value_name = "COLUMN,…")]
     pub ignore: Vec<String>,
@@ -98,29 +102,62 @@ pub struct Expected {
 }
 
 impl Expected {
-    pub fn of(purpose: Purpose, model: &pb::Model, columns: &[pb::ColumnSchema]) -> Result<Self> {
+    fn of(purpose: Purpose, model: &pb::Model, columns: &[pb::ColumnSchema]) -> Result<Self> {
         let column =
             |column: &pb::ColumnSchema| column.clone().decode().map(|(name, kind, _)| (name, kind));
         Ok(Self {
             purpose,
             task: pb::Task::decode("task", model.task)?,
             schema: columns.iter().map(column).collect::<Result<_, _>>()?,
-            labels: model.serving.iter().flat_map(|version| version.labels.clone()).collect(),
+            labels: Vec::new(),
             layout: model.file_layout.clone().map(Into::into),
         })
     }
 
-    /// Also returns that version.
-    pub async fn by_served_version(
+    /// By a version, or else by the live state. Also returns that one's description.
+    pub async fn by_version(
         purpose: Purpose,
         client: &Client,
         name: &str,
+        number: Option<u32>,
     ) -> Result<(Self, pb::Version)> {
         let reply = client.models().get_model(pb::GetModelRequest { name: name.into() }).await?;
-        let model = reply.into_inner().model.unwrap_or_default();
-        let untrained = || format!("{} has no version yet; train it first", quote(name));
-        let version = model.serving.as_ref().with_context(untrained)?;
-        Ok((Self::of(purpose, &model, &version.columns)?, version.clone()))
+        let mut model = reply.into_inner().model.unwrap_or_default();
+        let version = match number {
+            Some(version) => {
+                client
+                    .models()
+                    .get_version(pb::GetVersionRequest { model: name.into(), version })
+                    .await?
+                    .into_inner()
+                    .version
+            }
+            None => model.live.take().and_then(|live| live.shape).or(model.serving.take()),
+        };
+        let version = version
+            .with_context(|| format!("{} has no version yet; train it first", quote(name)))?;
+        Ok((
+            Self { labels: version.labels.clone(), ..Self::of(purpose, &model, &version.columns)? },
+            version,
+        ))
+    }
+
+    /// For a file that teaches a model, which may not exist yet.
+    pub fn to_teach(columns: &TrainingColumns, model: Option<&pb::Model>) -> Result<Self> {
+        let absent = pb::Model::default();
+        let (model, purpose) = (model.unwrap_or(&absent), Purpose::Train(columns.clone()));
+        let served = model.serving.iter().flat_map(|version| &version.columns);
+        let mut expected =
+            Self::of(purpose, model, &Vec::from_iter(served.chain(&model.columns).cloned()))?;
+        let task = columns
+            .task
+            .as_ref()
+            .map(|task| if task == "regression" { Task::Regression } else { Task::Classification });
+        if let Some((_, known)) = task.zip(expected.task).filter(|(asked, known)| asked != known) {
+            bail!("the model is for {}; use one of another name, or delete it first", word(known));
+        }
+        expected.task = task.or(expected.task);
+        Ok(expected)
     }
 
     pub fn training(&self) -> Option<&TrainingColumns> {

@@ -94,7 +94,7 @@ impl Evaluation {
             return Ok(());
         }
         let (truth, threshold) = (batch.required_truth()?, predictor.threshold(threshold)?);
-        predictor.task().admit(truth.task())?;
+        predictor.task.admit(truth.task())?;
         let truths: Vec<_> = match (truth, &mut self.tally) {
             (Truth::Labels(labels), Tally::Classes(tally)) => labels
                 .iter()

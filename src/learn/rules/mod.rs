@@ -8,7 +8,9 @@ mod regularised;
 mod relaxation;
 mod sgd;
 
+pub(super) use passive_aggressive::PassiveAggressive;
 pub use perceptron::Convergence;
+pub(super) use perceptron::Perceptron;
 use serde::{Deserialize, Serialize};
 
 use super::Spec;

@@ -42,11 +42,11 @@ fn plan<'a>(setup: Setup<'a, '_>) -> Result<Plan<'a>> {
     Ok(setup.online(PassiveAggressive { aggressiveness, is_squared, epsilon }))
 }
 
-struct PassiveAggressive {
-    aggressiveness: f64,
-    is_squared: bool,
+pub struct PassiveAggressive {
+    pub aggressiveness: f64,
+    pub is_squared: bool,
     /// `None` for classes.
-    epsilon: Option<f64>,
+    pub epsilon: Option<f64>,
 }
 
 impl Rule for PassiveAggressive {

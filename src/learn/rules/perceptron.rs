@@ -21,8 +21,8 @@ pub(super) const METHOD: Method = Method {
     plan: |setup| Ok(setup.scale_free(|rate| Perceptron { rate })),
 };
 
-struct Perceptron {
-    rate: f64,
+pub struct Perceptron {
+    pub rate: f64,
 }
 
 impl Rule for Perceptron {

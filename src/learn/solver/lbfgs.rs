@@ -5,11 +5,10 @@ use std::collections::VecDeque;
 
 use super::Problem;
 use crate::error::Result;
-use crate::kernel::vectorised;
 use crate::learn::dataset::Dataset;
 use crate::learn::driver::{Observer, Trainer};
 use crate::learn::full_batch::sum_steps;
-use crate::learn::loss::{Gradient, Loss};
+use crate::learn::loss::Gradient;
 use crate::learn::planes::Planes;
 use crate::learn::random::Random;
 use crate::learn::step::Tally;
@@ -146,24 +145,13 @@ impl Trainer for Lbfgs<'_> {
     }
 }
 
-/// The curvatures come from up to about 20,000 evenly spaced rows.
 fn ease(problem: Problem, data: &Dataset) -> Planes {
-    let stride = data.rows.div_ceil(20_000);
-    let (mut unused, mut squares) = (Planes::zeros(1, data.widths), Planes::zeros(1, data.widths));
-    vectorised!(simd => for example in (0..data.rows).step_by(stride).map(|row| data.example(row)) {
-        unused.matrix.add_adaptively(simd, &mut squares.matrix, 0.0, &[example.weight.sqrt()], example.row);
-    });
-    // Most rows end up where a loss for classes has flattened out.
-    let curvature =
-        problem.loss.curvature() * if problem.loss == Loss::Squared { 1.0 } else { 0.25 };
-    // Rare features that overlap would otherwise all overshoot together.
-    let floor = 10.0 * problem.l2;
     let mut ease = Planes::zeros(data.planes(), data.widths);
-    for feature in 0..ease.features() {
-        let stiffness = floor + curvature * stride as f64 * f64::from(squares.weight(0, feature));
-        (0..ease.count())
-            .for_each(|plane| ease.set_weight(plane, feature, stiffness.recip() as f32));
+    // Without the factor, rare features that overlap would all overshoot together.
+    for (feature, curvature) in data.curvatures(problem.loss, 10.0 * problem.l2).enumerate() {
+        (0..ease.count()).for_each(|plane| ease.set_weight(plane, feature, curvature.recip()));
     }
-    ease.biases.fill((curvature * data.mean_weight * data.rows as f64).recip());
+    ease.biases
+        .fill((problem.loss.usual_curvature() * data.mean_weight * data.rows as f64).recip());
     ease
 }

@@ -1,0 +1,321 @@
+//! Features that join an encoder while it learns. They are sparse, and numbered in the order that
+//! they were met, after all the others.
+//!
+//! A feature's value never depends on which others have joined, so joining changes no score.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use serde::{Deserialize, Serialize};
+
+use super::ngrams::{Grain, Splitter};
+use super::vocabulary::Vocabulary;
+use super::{Feature, Level, Part, Tokenizer};
+use crate::data::{Batch, Float, Kind, Role, Schema, TEXT, Values, widen, with_sparse};
+use crate::kernel::Entry;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Growth {
+    /// For an encoder that began empty, how the columns that join it are read.
+    pub opening: Option<Opening>,
+    pub columns: Vec<GrowingColumn>,
+    /// Each feature's column, and its number within that.
+    origins: Vec<(u32, u32)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Opening {
+    pub level: Level,
+    pub roles: BTreeMap<String, Role>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GrowingColumn {
+    pub name: String,
+    reading: Reading,
+    is_scaled: bool,
+    /// Words and values, or positions and indices in decimal.
+    keys: Vocabulary,
+    ids: Vec<u32>,
+    /// For each key of a column of numbers.
+    statistics: Vec<Running>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Reading {
+    Numbers(Kind),
+    Indices,
+    Category,
+    Text(Splitter),
+    /// One value cannot tell a category from a text, so a short one counts as both.
+    Either,
+}
+
+/// The mean and spread of some numbers so far, by Welford's method.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Running(f64, f64, f64);
+
+impl Running {
+    pub fn see(&mut self, value: f64) {
+        let Self(count, mean, squares) = self;
+        let offset = value - *mean;
+        *count += 1.0;
+        *mean += offset / *count;
+        *squares += offset * (value - *mean);
+    }
+
+    pub fn mean(self) -> f64 {
+        self.1
+    }
+
+    pub fn deviation(self) -> f64 {
+        (self.2 / self.0.max(1.0)).sqrt()
+    }
+
+    /// As if the value had been seen too, which keeps early and wild ones within bounds.
+    fn standardise(mut self, value: f64) -> f64 {
+        self.see(value);
+        if self.2 > 0.0 { (value - self.1) / self.deviation() } else { 0.0 }
+    }
+
+    /// The same without centring, so that zero stays zero.
+    fn shrink(mut self, value: f64) -> f64 {
+        self.see(value);
+        value / libm::hypot(self.1, self.deviation())
+    }
+}
+
+impl GrowingColumn {
+    pub fn new(name: &str, reading: Reading, is_scaled: bool) -> Self {
+        let (keys, ids, statistics) = Default::default();
+        Self { name: name.into(), reading, is_scaled, keys, ids, statistics }
+    }
+
+    /// Passes each key that a row has, and its value. Returns how many there were.
+    fn read(
+        &self,
+        values: &Values,
+        row: usize,
+        scratch: &mut [String; 2],
+        mut emit: impl FnMut(Key, f64),
+    ) -> usize {
+        const PHRASES: Splitter = Splitter { tokenizer: Tokenizer::Unicode, grain: Grain::Phrases };
+        let mut count = 0;
+        let mut emit = |key: Key, value| {
+            count += 1;
+            emit(key, value);
+        };
+        match (self.reading, values) {
+            (
+                Reading::Numbers(kind),
+                Values::Numbers(numbers) | Values::Vectors { numbers, .. },
+            ) => {
+                let present = (0..kind.width())
+                    .map(|at| (at, numbers.get(row * kind.width() + at)))
+                    .filter(|(_, x)| !x.is_nan());
+                present.for_each(|(at, value)| emit(Key::Position(at), value));
+            }
+            (Reading::Indices, Values::Sparse(sparse)) => {
+                with_sparse!(sparse, indices, numbers => {
+                    for at in sparse.span(row).filter(|&at| numbers[at].narrow() != 0.0) {
+                        scratch[0].clear();
+                        write!(scratch[0], "{}", widen(indices[at])).ok();
+                        emit(Key::Term(&scratch[0]), numbers[at].wide());
+                    }
+                })
+            }
+            (_, Values::Strings(strings)) if strings.get(row).is_empty() => {}
+            (Reading::Category, Values::Strings(strings)) => emit(Key::Term(strings.get(row)), 1.0),
+            (Reading::Text(splitter), Values::Strings(strings)) => {
+                splitter.split(strings.get(row), scratch, |term| emit(Key::Term(term), 1.0))
+            }
+            (Reading::Either, Values::Strings(strings)) => {
+                let value = strings.get(row);
+                if value.len() <= 32 {
+                    emit(Key::Term(&format!("={value}")), 1.0);
+                }
+                if value.len() > 32 || value.contains(|c: char| c == ' ' || !c.is_ascii()) {
+                    PHRASES.split(value, scratch, |term| emit(Key::Term(term), 1.0));
+                }
+            }
+            _ => {}
+        }
+        count
+    }
+
+    fn find(&self, key: Key) -> Option<usize> {
+        match key {
+            Key::Position(at) => (at < self.ids.len()).then_some(at),
+            Key::Term(term) => self.keys.id(term).map(|id| id as usize),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Key<'a> {
+    Position(usize),
+    Term(&'a str),
+}
+
+impl Growth {
+    pub fn len(&self) -> usize {
+        self.origins.len()
+    }
+
+    pub fn is_sound(&self, schema: &Schema) -> bool {
+        let fits = |column: &GrowingColumn| {
+            let keys = if let Reading::Numbers(kind) = column.reading {
+                kind.width()
+            } else {
+                column.keys.len()
+            };
+            let has_statistics = matches!(column.reading, Reading::Numbers(_) | Reading::Indices);
+            let has_its_kind = !matches!(column.reading, Reading::Numbers(kind) if schema.get(&column.name) != Some(&kind));
+            has_its_kind
+                && column.ids.len() == keys
+                && column.statistics.len() == if has_statistics { keys } else { 0 }
+                && column.ids.iter().all(|&id| (id as usize) < self.len())
+        };
+        let exists = |&(column, key): &(u32, u32)| {
+            self.columns
+                .get(column as usize)
+                .is_some_and(|column| (key as usize) < column.ids.len())
+        };
+        self.columns.iter().all(fits) && self.origins.iter().all(exists)
+    }
+
+    /// Adds a column to an encoder that began empty.
+    pub fn open(&mut self, name: &str, kind: Kind) {
+        let Some(Opening { level, roles }) = &self.opening else { return };
+        let grain = if *level == Level::Raw { Grain::Words } else { Grain::Phrases };
+        let reading = match (kind, roles.get(name)) {
+            (Kind::Number | Kind::Vector(_), _) => Reading::Numbers(kind),
+            (Kind::Sparse, _) => Reading::Indices,
+            (_, Some(Role::Category)) => Reading::Category,
+            (_, None) if name != TEXT => Reading::Either,
+            _ => Reading::Text(Splitter { tokenizer: Tokenizer::Unicode, grain }),
+        };
+        let mut column = GrowingColumn::new(name, reading, *level != Level::Raw);
+        column.ids.extend(self.len() as u32..(self.len() + kind.width()) as u32);
+        column.statistics.resize(kind.width(), Running::default());
+        self.origins.extend((0..kind.width() as u32).map(|at| (self.columns.len() as u32, at)));
+        self.columns.push(column);
+    }
+
+    /// Gives features to a row's new keys, up to `most` in all. `is_fixed` says whether the rest of
+    /// the encoder has a column's key already.
+    pub fn extend(
+        &mut self,
+        batch: &Batch,
+        row: usize,
+        most: usize,
+        is_fixed: impl Fn(&str, &str) -> bool,
+    ) {
+        let (mut scratch, mut new) = Default::default();
+        for (number, column) in self.columns.iter_mut().enumerate() {
+            let Some(values) = batch.column(&column.name).filter(|values| values.dense().is_none())
+            else {
+                continue;
+            };
+            let new: &mut Vec<String> = &mut new;
+            column.read(values, row, &mut scratch, |key, _| match key {
+                Key::Term(term) if column.find(key).is_none() && !is_fixed(&column.name, term) => {
+                    new.push(term.into())
+                }
+                _ => {}
+            });
+            for term in new.drain(..) {
+                if self.origins.len() < most
+                    && column.keys.intern(&term) as usize == column.ids.len()
+                {
+                    self.origins.push((number as u32, column.ids.len() as u32));
+                    column.ids.push(self.origins.len() as u32 - 1);
+                    column.statistics.extend(values.sparse().map(|_| Running::default()));
+                }
+            }
+        }
+    }
+
+    /// Counts a row's numbers into their statistics, once it has been learned.
+    pub fn observe(&mut self, batch: &Batch, row: usize) {
+        for column in self
+            .columns
+            .iter_mut()
+            .filter(|column| column.is_scaled && !column.statistics.is_empty())
+        {
+            let mut statistics = std::mem::take(&mut column.statistics);
+            if let Some(values) = batch.column(&column.name) {
+                column.read(values, row, &mut Default::default(), |key, value| {
+                    column.find(key).into_iter().for_each(|at| statistics[at].see(value))
+                });
+            }
+            column.statistics = statistics;
+        }
+    }
+
+    /// A text's terms share a length of about 1.
+    pub fn encode(&self, batch: &Batch, row: usize, first: u32, entries: &mut Vec<Entry>) {
+        let mut scratch = Default::default();
+        for column in self.columns.iter().filter(|column| !column.ids.is_empty()) {
+            let Some(values) = batch.column(&column.name) else { continue };
+            let start = entries.len();
+            let count = column.read(values, row, &mut scratch, |key, value| {
+                let Some(at) = column.find(key) else { return };
+                let value = match (column.statistics.get(at).filter(|_| column.is_scaled), key) {
+                    (Some(running), Key::Position(_)) => running.standardise(value),
+                    (Some(running), Key::Term(_)) => running.shrink(value),
+                    (None, _) => value,
+                };
+                entries.push(Entry { index: first + column.ids[at], value: value as f32 });
+            });
+            if values.strings().is_some() && count > 1 {
+                let mut terms = entries.split_off(start);
+                terms.sort_unstable_by_key(|entry| entry.index);
+                entries.extend(terms.chunk_by(|a, b| a.index == b.index).map(|run| {
+                    let repeats = run.len() as f32;
+                    Entry {
+                        value: if column.is_scaled {
+                            (repeats / count as f32).sqrt()
+                        } else {
+                            repeats
+                        },
+                        ..run[0]
+                    }
+                }));
+            }
+        }
+    }
+
+    fn locate(&self, id: usize) -> (&GrowingColumn, usize) {
+        let (column, key) = self.origins[id];
+        (&self.columns[column as usize], key as usize)
+    }
+
+    pub fn feature(&self, id: usize) -> Feature {
+        let (column, at) = self.locate(id);
+        let part = match column.reading {
+            Reading::Numbers(Kind::Number) => Part::Whole,
+            Reading::Numbers(_) => Part::Position(at),
+            Reading::Indices => Part::Index(column.keys.term(at).parse().unwrap_or_default()),
+            Reading::Category => Part::Category(column.keys.term(at).into()),
+            Reading::Either if let Some(value) = column.keys.term(at).strip_prefix('=') => {
+                Part::Category(value.into())
+            }
+            Reading::Either | Reading::Text(_) => {
+                Part::of_term(&column.name, column.keys.term(at), Grain::Phrases)
+            }
+        };
+        Feature { column: column.name.clone(), part }
+    }
+
+    /// About the offset and factor that a number is scaled by.
+    pub fn scaling(&self, id: usize) -> Option<(f64, f64)> {
+        let (column, at) = self.locate(id);
+        let running = column.statistics.get(at).filter(|_| column.is_scaled)?;
+        let (offset, size) = match column.reading {
+            Reading::Numbers(_) => (running.mean(), running.deviation()),
+            _ => (0.0, libm::hypot(running.mean(), running.deviation())),
+        };
+        (size > 0.0).then(|| (offset, size.recip()))
+    }
+}

@@ -1,0 +1,129 @@
+//! What an encoder does while its model learns a row at a time.
+
+use std::collections::BTreeMap;
+
+use super::encoder::{Placed, SparseColumn, Terms};
+use super::growth::{GrowingColumn, Opening, Reading};
+use super::ngrams::Grain;
+use super::{Encoder, Level};
+use crate::data::{Batch, Role, Values};
+use crate::error::Invalid;
+
+impl Encoder {
+    /// One with no columns yet, which takes them as they come and keeps running statistics.
+    pub fn empty(level: Level, roles: BTreeMap<String, Role>) -> Self {
+        let mut encoder = Self::new(Vec::new(), Vec::new(), Vec::new());
+        encoder.growth.opening = Some(Opening { level, roles });
+        encoder
+    }
+
+    pub fn began_empty(&self) -> bool {
+        self.growth.opening.is_some()
+    }
+
+    /// Whether its features are of about size 1.
+    pub fn is_scaled(&self) -> bool {
+        let is_scaled = |placed: &Placed<SparseColumn>| {
+            growing(&placed.column).is_none_or(|(_, is_scaled)| is_scaled)
+        };
+        self.growth.opening.as_ref().is_none_or(|opening| opening.level != Level::Raw)
+            && self.dense.iter().all(|placed| placed.column.scaling.is_some())
+            && self.sparse.iter().all(is_scaled)
+    }
+
+    /// Finds the one fault that encoding could meet in columns of the right kinds.
+    pub fn check_numbers(&self, batch: &Batch) -> Result<(), Invalid> {
+        self.dense.iter().try_for_each(|Placed { column, .. }| {
+            column.check(batch.column(&column.name).and_then(Values::dense), 0..batch.rows())
+        })
+    }
+
+    /// Gives features to what is new in a row, until there are `most` in all.
+    pub fn extend(&mut self, batch: &Batch, row: usize, most: usize) {
+        if self.began_empty() {
+            for column in batch.columns() {
+                let kind = column.values.kind();
+                if !self.schema.contains_key(&column.name)
+                    && column.values.is_present(row)
+                    && self.feature_count() + kind.width() <= most
+                {
+                    self.schema.insert(column.name.clone(), kind);
+                    self.growth.open(&column.name, kind);
+                }
+            }
+        } else if self.growth.columns.is_empty() {
+            let begin = |Placed { column, .. }: &Placed<_>| {
+                growing(column).map(|(reading, is_scaled)| {
+                    GrowingColumn::new(&column.name, reading, is_scaled)
+                })
+            };
+            self.growth.columns = self.sparse.iter().filter_map(begin).collect();
+        }
+        let room = most.saturating_sub(self.feature_count() - self.growth.len());
+        // Of a text column's two entries, the one for words comes first.
+        let is_fixed = |name: &str, key: &str| match self
+            .sparse
+            .iter()
+            .find(|placed| placed.column.name == name)
+            .map(|placed| &placed.column.terms)
+        {
+            Some(Terms::Categories(categories)) => categories.values.id(key).is_some(),
+            Some(Terms::Words(words)) => words.words.id(key).is_some(),
+            Some(Terms::Indices(sparse)) => {
+                key.parse().is_ok_and(|index| sparse.indices.id(index).is_some())
+            }
+            None => false,
+        };
+        self.growth.extend(batch, row, room, is_fixed);
+    }
+
+    pub fn observe(&mut self, batch: &Batch, row: usize) {
+        self.growth.observe(batch, row);
+    }
+
+    /// Whether its parts fit together, which those from a file might not.
+    pub fn is_sound(&self) -> bool {
+        fn are_packed<T>(
+            columns: &[Placed<T>],
+            next: &mut usize,
+            width: impl Fn(&T) -> Option<usize>,
+        ) -> bool {
+            columns.iter().all(|placed| {
+                width(&placed.column)
+                    .is_some_and(|width| std::mem::replace(next, *next + width) == placed.first)
+            })
+        }
+        let mut sparse = 0;
+        are_packed(&self.dense, &mut 0, |column| {
+            let width = column.kind.width();
+            let is_scaled_well = column
+                .scaling
+                .iter()
+                .all(|scaling| scaling.means.len() == width && scaling.factors.len() == width);
+            (is_scaled_well
+                && (1..1 << 24).contains(&width)
+                && self.schema.get(&column.name) == Some(&column.kind))
+            .then_some(width)
+        }) && are_packed(&self.sparse, &mut sparse, |column| match &column.terms {
+            Terms::Indices(sparse)
+                if ![0, sparse.indices.len()].contains(&sparse.divisors.len()) =>
+            {
+                None
+            }
+            terms => Some(terms.len()),
+        }) && are_packed(&self.grids, &mut sparse, |grid| {
+            grid.fits(&self.schema).then(|| grid.len())
+        }) && self.growth.is_sound(&self.schema)
+    }
+}
+
+/// How a fitted column's new terms are read, and whether they are scaled. New runs of characters
+/// are not worth their number.
+fn growing(column: &SparseColumn) -> Option<(Reading, bool)> {
+    match &column.terms {
+        Terms::Categories(_) => Some((Reading::Category, true)),
+        Terms::Words(words) if words.splitter.grain == Grain::Characters => None,
+        Terms::Words(words) => Some((Reading::Text(words.splitter), !words.rarities.is_empty())),
+        Terms::Indices(sparse) => Some((Reading::Indices, !sparse.divisors.is_empty())),
+    }
+}

@@ -1,0 +1,321 @@
+//! Learning a row at a time, on top of any predictor or of none.
+//!
+//! The rule is AdaGrad on the predictor's own loss, with three safeguards. A fitted weight starts as
+//! stiff as the training rows made it, or the first steps would undo the fit. No step overshoots its
+//! row. And a weight's rate has a floor, so that it can follow a change however old the model is.
+//!
+//! Nothing here can fail once [`Predictor::admit`] has passed, because rows are logged first.
+
+mod classes;
+mod progress;
+
+use std::sync::Arc;
+
+pub use progress::{Figures, Progress};
+use serde::{Deserialize, Serialize};
+
+use super::dataset::Example;
+use super::planes::Planes;
+use super::predictor::Scorer;
+use super::probability::{Probabilities, fading};
+use super::rules::{PassiveAggressive, Perceptron};
+use super::step::{Rule, Steps};
+use super::{Algorithm, Answer, Loss, Predictor};
+use crate::data::{Batch, Declaration, Summary, Task, Truth, limits, plain};
+use crate::error::{Invalid, Result, refuse};
+use crate::features::{Encoder, Level, Running};
+use crate::kernel::{Adaptation, Row, vectorised};
+
+pub fn knob(name: &str, default: f64) -> f64 {
+    static K: std::sync::LazyLock<std::collections::HashMap<String, f64>> =
+        std::sync::LazyLock::new(|| {
+            std::env::vars().filter_map(|(k, v)| Some((k, v.parse().ok()?))).collect()
+        });
+    K.get(name).copied().unwrap_or(default)
+}
+
+/// How a model learns from single rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LearnSpec {
+    pub algorithm: Option<Algorithm>,
+    pub learning_rate: Option<f64>,
+    /// For a model that begins empty.
+    pub level: Option<Level>,
+}
+
+impl LearnSpec {
+    pub fn check(self) -> Result<Self, Invalid> {
+        let problem = match self {
+            Self { algorithm: Some(rule), .. }
+                if ![Algorithm::Sgd, Algorithm::Perceptron, Algorithm::PassiveAggressive]
+                    .contains(&rule) =>
+            {
+                "its algorithm must be sgd, perceptron or passive-aggressive"
+            }
+            Self { learning_rate: Some(rate), .. } if !(rate > 0.0 && rate <= 1e6) => {
+                "its learning_rate must be above 0 and at most 1e6"
+            }
+            Self { level: Some(Level::Auto), .. } => "its features must be raw or standard",
+            _ => return Ok(self),
+        };
+        Err(Invalid::field("learn_spec", problem))
+    }
+}
+
+/// What a predictor needs in order to go on learning.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Optimiser {
+    loss: Loss,
+    /// Whether the classes compete in one softmax, which suits a model that began empty.
+    is_joint: bool,
+    /// The size of a typical score or error. If 0, the deviation of `targets`.
+    unit: f64,
+    targets: Running,
+    /// The curvature of the training objective along each weight, as the exponent of an f32.
+    #[serde(with = "plain")]
+    stiffness: Vec<u8>,
+    bias_stiffness: f64,
+    /// Each weight's sum of squared gradients, from the first row that is learned.
+    squares: Option<Planes>,
+}
+
+impl Optimiser {
+    /// `curvatures` are along each weight, and `rows` is the training rows' total weight.
+    pub(super) fn new(
+        loss: Loss,
+        unit: f64,
+        curvatures: impl Iterator<Item = f32>,
+        rows: f64,
+    ) -> Self {
+        let stiffness = curvatures.map(|curvature| (curvature.to_bits() >> 23) as u8).collect();
+        let (targets, bias_stiffness) = (Running::default(), loss.usual_curvature() * rows);
+        Self { loss, is_joint: false, unit, targets, stiffness, bias_stiffness, squares: None }
+    }
+
+    pub(super) fn is_sound(&self, planes: &Planes) -> bool {
+        let is_alike = |squares: &Planes| {
+            (squares.count(), squares.matrix.widths()) == (planes.count(), planes.matrix.widths())
+        };
+        self.stiffness.len() <= planes.features() && self.squares.as_ref().is_none_or(is_alike)
+    }
+
+    fn rate(&self) -> f64 {
+        if self.loss == Loss::Log { knob("RL", 1.0) } else { knob("RS", 0.3) }
+    }
+
+    /// Squares at which a weight's first step is its gradient over its stiffness.
+    fn first_squares(&self, planes: &Planes) -> Planes {
+        let square = |stiffness: f64| {
+            (self.rate() * knob("SK", 4.0) * stiffness).powi(2).min(self.most_squares())
+        };
+        let mut squares = planes.zeros_like();
+        for (feature, &exponent) in self.stiffness.iter().enumerate() {
+            let value = square(f32::from_bits(u32::from(exponent) << 23).into()) as f32;
+            (0..planes.count()).for_each(|plane| squares.set_weight(plane, feature, value));
+        }
+        squares.biases.fill(square(self.bias_stiffness));
+        squares
+    }
+
+    /// Capping the squares is what puts a floor under the rate.
+    fn most_squares(&self) -> f64 {
+        (self.rate() * self.loss.curvature() / knob("FL", 3e-4)).powi(2)
+    }
+}
+
+impl Predictor {
+    /// One that has seen nothing, and that takes columns and classes as they come.
+    pub fn empty(task: Task, spec: LearnSpec, declared: &Declaration) -> Self {
+        let is_by_hand = spec.algorithm == Some(Algorithm::Perceptron);
+        let level = spec.level.unwrap_or(if is_by_hand { Level::Raw } else { Level::Standard });
+        let loss = if task == Task::Regression { Loss::Squared } else { Loss::Log };
+        let unit = if task == Task::Regression { 0.0 } else { 1.0 };
+        let optimiser =
+            Optimiser { is_joint: true, ..Optimiser::new(loss, unit, std::iter::empty(), 0.0) };
+        let (encoder, planes) =
+            (Arc::new(Encoder::empty(level, declared.roles.clone())), Planes::zeros(1, (0, 0)));
+        Self {
+            task,
+            encoder,
+            classes: Arc::default(),
+            planes,
+            gain: 1.0,
+            probabilities: None,
+            threshold: 0.0,
+            optimiser,
+        }
+    }
+
+    /// Checks that it can learn these rows, which hold what `summary` says.
+    pub fn admit(
+        &self,
+        batch: &Batch,
+        summary: &Summary,
+        spec: LearnSpec,
+        declared: &Declaration,
+    ) -> Result<()> {
+        declared.admit(&self.shape(), summary).map_err(|fault| batch.locate(fault))?;
+        if self.task == Task::Regression && spec.algorithm == Some(Algorithm::Perceptron) {
+            refuse!(Invalid::field(
+                "target",
+                "the model learns by the perceptron, which only classifies"
+            ));
+        }
+        let classes = self.classes.len()
+            + summary.labels.keys().filter(|label| !self.classes.contains(label)).count();
+        limits::CLASSES.check(classes)?;
+        limits::WEIGHTS.check(Planes::count_for(classes) * self.planes.features())?;
+        Ok(self.encoder.check_numbers(batch)?)
+    }
+
+    /// No rows, but the columns and classes that it knows.
+    pub fn shape(&self) -> Summary {
+        Summary::shaped(self.task, self.encoder.schema().clone(), &self.classes)
+    }
+
+    /// Predicts a row and then learns from it. The answer has no label before the first class.
+    pub fn learn(
+        &mut self,
+        batch: &Batch,
+        row: usize,
+        spec: LearnSpec,
+    ) -> Result<(Answer, Option<String>)> {
+        let mut squares = self
+            .optimiser
+            .squares
+            .take()
+            .unwrap_or_else(|| self.optimiser.first_squares(&self.planes));
+        let (encoder, weight) = (Arc::make_mut(&mut self.encoder), batch.weight(row));
+        if weight > 0.0 {
+            encoder.extend(batch, row, limits::WEIGHTS.most / self.planes.count());
+            [&mut self.planes, &mut squares]
+                .into_iter()
+                .for_each(|planes| planes.matrix.widen(encoder.widths().1));
+        }
+        let mut block = self.encoder.block(1);
+        self.encoder.encode_row(batch, row, &mut block)?;
+        let answer_for =
+            |row: Row| Scorer::new(self).score(row).answer(self.classes.len(), self.threshold);
+        let mut answer = answer_for(block.row(0));
+        block.clip(if self.encoder.is_scaled() { 10.0 } else { 1e9 });
+        if !answer.score.is_finite() {
+            answer = answer_for(block.row(0));
+        }
+        let label = self.classes.get(answer.class).cloned();
+
+        let truth = match batch.required_truth()? {
+            Truth::Labels(labels) => self.class_of(labels.get(row), &mut squares, spec) as f64,
+            Truth::Targets(targets) => targets.get(row),
+        };
+        if weight > 0.0 {
+            let squared_norm = vectorised!(simd => block.squared_norm(simd, 0));
+            let example = Example {
+                row: block.row(0),
+                truth,
+                weight: weight.min(1e9) as f32,
+                squared_norm,
+                position: 0,
+            };
+            if self.classes.len() != 1 {
+                self.step(&example, spec, &mut squares);
+            }
+            Arc::make_mut(&mut self.encoder).observe(batch, row);
+        }
+        self.optimiser.squares = Some(squares);
+        Ok((answer, label))
+    }
+
+    fn step(&mut self, example: &Example, spec: LearnSpec, squares: &mut Planes) {
+        let (count, is_regression) = (self.planes.count(), self.task == Task::Regression);
+        if self.optimiser.unit == 0.0 {
+            // The bias keeps up with the mean, however far from zero that is.
+            let before = self.optimiser.targets.mean();
+            self.optimiser.targets.see(example.truth);
+            self.planes.biases[0] += self.optimiser.targets.mean() - before;
+        }
+        let (mut products, mut scores) = (vec![0.0; count], vec![0.0; count]);
+        vectorised!(simd => self.planes.score(simd, example.row, &mut products, &mut scores));
+        scores.iter_mut().for_each(|score| *score *= self.gain);
+        let class = |plane| (plane + usize::from(count == 1)) as f64;
+        let target = |plane| {
+            if is_regression {
+                example.truth
+            } else if class(plane) == example.truth {
+                1.0
+            } else {
+                -1.0
+            }
+        };
+        let by_rule = |step: &dyn Fn(f64, f64) -> f64| {
+            Vec::from_iter((0..count).map(|plane| step(scores[plane], target(plane)) / self.gain))
+        };
+
+        let rate = spec.learning_rate.unwrap_or(1.0);
+        let changes = match spec.algorithm {
+            Some(Algorithm::Perceptron) => by_rule(&|score, target| {
+                Perceptron { rate }.step(score, target, example, &mut 0.0).weights
+            }),
+            Some(Algorithm::PassiveAggressive) => {
+                let rule = PassiveAggressive {
+                    aggressiveness: rate,
+                    is_squared: false,
+                    epsilon: is_regression.then_some(0.0),
+                };
+                by_rule(&|score, target| rule.step(score, target, example, &mut 0.0).weights)
+            }
+            _ => return self.descend(example, &scores, target, rate, squares),
+        };
+        vectorised!(simd => bounded(changes).apply(simd, count, example.row, &mut self.planes));
+    }
+
+    fn descend(
+        &mut self,
+        example: &Example,
+        scores: &[f64],
+        target: impl Fn(usize) -> f64,
+        boost: f64,
+        squares: &mut Planes,
+    ) {
+        let Optimiser { loss, is_joint, unit, targets, .. } = self.optimiser;
+        let unit = if unit == 0.0 { targets.deviation() } else { unit };
+        let mut pulls: Vec<_> = if self.task == Task::Regression {
+            // One wild target must not freeze every weight that it touches.
+            vec![((example.truth - scores[0]) / unit).clamp(-10.0, 10.0)]
+        } else if is_joint && scores.len() > 1 {
+            let mut logs = Vec::new();
+            Probabilities::calibrated(1.0, &[]).logs(scores, &mut logs);
+            logs.iter()
+                .enumerate()
+                .map(|(plane, &log)| target(plane).max(0.0) - fading(log))
+                .collect()
+        } else {
+            scores
+                .iter()
+                .enumerate()
+                .map(|(plane, score)| loss.at(score / unit, target(plane)).1.clamp(-10.0, 10.0))
+                .collect()
+        };
+        let weight = f64::from(example.weight);
+        pulls.iter_mut().for_each(|pull| *pull *= weight);
+
+        let rate = self.optimiser.rate() * boost;
+        let curvature =
+            if loss == Loss::Log { knob("HL", 0.05) } else { loss.curvature() * knob("HS", 1.0) };
+        let least = (rate * curvature * weight * (f64::from(example.squared_norm) + 1.0)).powi(2);
+        let adaptation = Adaptation {
+            rate: rate * unit / self.gain,
+            least,
+            most: self.optimiser.most_squares(),
+        };
+        vectorised!(simd => bounded(pulls).adapt(simd, adaptation, example.row, &mut self.planes, squares));
+    }
+}
+
+/// Steps that cannot make a weight overflow.
+fn bounded(changes: Vec<f64>) -> Steps {
+    let biases: Vec<_> = changes
+        .into_iter()
+        .map(|change| if change.is_nan() { 0.0 } else { change.clamp(-1e9, 1e9) })
+        .collect();
+    Steps { weights: biases.iter().map(|&change| change as f32).collect(), biases }
+}

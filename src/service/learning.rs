@@ -1,0 +1,211 @@
+//! Learn: log the rows, sync, and only then predict and learn each.
+//!
+//! Calls queue up on their model. Whichever gets the turn serves all that are waiting, with one sync.
+
+use std::sync::{Arc, mpsc};
+use std::time::SystemTime;
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::model::{Edit, Model};
+use super::{Rows, Service};
+use crate::data::{Summary, Task, ranges};
+use crate::error::{Error, Invalid, Result, refuse};
+use crate::features::Coverage;
+use crate::learn::{Answer, Figures, Predictor};
+use crate::store::{LogEntry, RequestId, SegmentState, State, Table};
+
+/// Predictions get a turn after about this many multiplications, or a millisecond.
+const WORK_UNDER_LOCK: usize = 1 << 19;
+
+pub struct Learned {
+    pub task: Task,
+    pub version: u32,
+    pub learned_rows: u64,
+    /// Each row's answer and label, from just before it was learned. `None` for a retry.
+    pub answers: Option<Vec<(Answer, Option<String>)>>,
+    pub figures: [Figures; 2],
+    pub coverage: Coverage,
+}
+
+pub struct Waiting {
+    rows: Rows,
+    summary: Summary,
+    receipt: Option<(u128, u64)>,
+    reply: mpsc::Sender<Result<Learned>>,
+}
+
+impl Service {
+    pub async fn learn(
+        self: &Arc<Self>,
+        model: &str,
+        request_id: Option<RequestId>,
+        rows: Rows,
+    ) -> Result<Learned> {
+        let (model, service) = (self.model(model)?, self.clone());
+        if rows.batch.rows() == 0 {
+            refuse!(Invalid::field("rows", "there are none; send some to learn"));
+        }
+        self.offload(move |_| {
+            let receipt =
+                request_id.map(|id| (xxh3_128(id.as_str().as_bytes()), rows.batch.content_hash()));
+            let ((reply, outcome), summary) = (mpsc::channel(), Summary::of(&rows.batch)?);
+            model.waiting.lock().push(Waiting { rows, summary, receipt, reply });
+            if service.take_turn(&model) {
+                let (service, model) = (service.clone(), model.clone());
+                tokio::task::spawn_blocking(move || service.checkpoint(&model));
+            }
+            service.make_room(&model);
+            outcome.recv().map_err(|_| Error::Internal("a Learn call was dropped".into()))?
+        })
+        .await
+    }
+
+    /// Serves the calls that are still waiting, and says whether a checkpoint is due.
+    fn take_turn(&self, model: &Model) -> bool {
+        let edit = model.edit(&self.store);
+        let calls = std::mem::take(&mut *model.waiting.lock());
+        let replies: Vec<_> = calls.iter().map(|call| call.reply.clone()).collect();
+        // A caller reads only its first reply.
+        let fail_all =
+            |error: Error| replies.iter().for_each(|reply| drop(reply.send(Err(error.clone()))));
+        !calls.is_empty()
+            && edit
+                .and_then(|mut edit| self.learn_together(&mut edit, calls))
+                .map_err(fail_all)
+                .unwrap_or(false)
+    }
+
+    fn checkpoint(&self, model: &Model) {
+        let stored = model.edit(&self.store).and_then(|mut edit| {
+            if edit.checkpoint()? { edit.commit(&self.store) } else { Ok(()) }
+        });
+        if let Err(error @ Error::Internal(_)) = stored {
+            tracing::warn!(%error, "a checkpoint failed");
+        }
+    }
+
+    fn learn_together(&self, edit: &mut Edit, calls: Vec<Waiting>) -> Result<bool> {
+        let mut state = self.load_live(edit)?;
+        let (stored, mut bytes, mut admitted) = (edit.record.log.clone(), Vec::new(), Vec::new());
+        let mut receipts = Vec::new();
+        for call in calls {
+            let empty = || {
+                let task = edit.record.task().or(call.summary.task).unwrap_or(Task::Classification);
+                Arc::new(State::new(
+                    0,
+                    Predictor::empty(task, edit.record.learn_spec, &edit.record.declared),
+                ))
+            };
+            let base = state.clone().unwrap_or_else(empty);
+            match self.admit(edit, &base, &call, &receipts, (stored.bytes, &mut bytes)) {
+                Ok(coverage) => {
+                    receipts.extend(call.receipt);
+                    admitted.push((call, coverage));
+                    state = Some(base);
+                }
+                Err(refusal) => drop(call.reply.send(Err(refusal))),
+            }
+        }
+        let Some(state) = state else { return Ok(false) };
+
+        if !bytes.is_empty() {
+            let logged = std::mem::replace(&mut edit.record.log, stored);
+            let segment = self.log_segment(edit, state.predictor.task)?;
+            self.store.log(segment)?.append(edit.record.log.bytes, &bytes)?;
+            edit.record.log = crate::store::LogRecord { segment: Some(segment), ..logged };
+            edit.writer.receipts.extend(receipts);
+            edit.publish();
+        }
+        edit.model.live.write().get_or_insert(state);
+        for (call, coverage) in admitted {
+            let learned = apply(edit, &call.rows, coverage)?;
+            call.reply.send(Ok(learned)).ok();
+        }
+        Ok(edit.model.live.read().as_ref().is_some_and(|state| edit.is_checkpoint_due(state)))
+    }
+
+    /// Checks a call and adds its entry to the bytes that will be written at an offset. `None` if
+    /// it is a retry.
+    fn admit(
+        &self,
+        edit: &mut Edit,
+        state: &State,
+        call: &Waiting,
+        pending: &[(u128, u64)],
+        (offset, bytes): (u64, &mut Vec<u8>),
+    ) -> Result<Option<Coverage>> {
+        let Waiting { rows, summary, receipt, .. } = call;
+        if let Some((request, content)) = *receipt {
+            let recent = pending
+                .iter()
+                .find(|pending| pending.0 == request)
+                .map(|pending| pending.1)
+                .or(edit.writer.receipts.get(&request).copied());
+            match recent.or(self.store.records.get(&edit.tables().learn_receipts().at(request))?) {
+                Some(first) if first == content => return Ok(None),
+                Some(_) => refuse!(Error::AlreadyExists(
+                    "the request id belongs to a call with other rows; use a new id".into()
+                )),
+                None => {}
+            }
+        }
+        let (record, predictor) = (&mut edit.record, &state.predictor);
+        record.admit(summary).map_err(|fault| rows.batch.locate(fault))?;
+        predictor.admit(&rows.batch, summary, record.learn_spec, &record.declared)?;
+        let mut coverage = Coverage::default();
+        if !predictor.encoder.began_empty() {
+            rows.check(predictor, &mut coverage)?;
+        }
+        let numbers = record.log.rows..record.log.rows + summary.rows;
+        let mut entry =
+            LogEntry { rows: numbers, time: SystemTime::now(), receipt: *receipt, bytes: 0..0 };
+        let (mut log, length) = (record.log.clone(), bytes.len());
+        entry.encode(&rows.batch, offset, bytes)?;
+        log.count(&entry, summary).inspect_err(|_| bytes.truncate(length))?;
+        record.log = log;
+        Ok(Some(coverage))
+    }
+
+    /// The model's log, which its first Learn creates.
+    fn log_segment(&self, edit: &mut Edit, task: Task) -> Result<uuid::Uuid> {
+        if let Some(segment) = edit.record.log.segment {
+            return Ok(segment);
+        }
+        let (segment, _) = self.store.new_log()?;
+        (edit.record.log.segment, edit.record.declared.task) = (Some(segment), Some(task));
+        edit.change.put(Table::segments().at(segment), &SegmentState::Live)?;
+        edit.commit(&self.store)?;
+        Ok(segment)
+    }
+}
+
+/// Learns rows that are on disk, a few at a time. Without `coverage` it only reports.
+fn apply(edit: &mut Edit, rows: &Rows, coverage: Option<Coverage>) -> Result<Learned> {
+    let (batch, spec, live) = (&rows.batch, edit.record.learn_spec, &edit.model.live);
+    let unloaded = || Error::Internal("a model was unloaded while it learned".into());
+    let mut answers = Vec::new();
+    if coverage.is_some() {
+        let work = live.read().as_ref().ok_or_else(unloaded)?.learning_work(batch);
+        edit.writer.replay_work += work;
+        for some in ranges(batch.rows(), batch.rows().div_ceil(work.div_ceil(WORK_UNDER_LOCK))) {
+            let mut guard = live.write();
+            let state = Arc::make_mut(guard.as_mut().ok_or_else(unloaded)?);
+            for row in some {
+                answers.push(state.learn(batch, row, spec)?);
+            }
+            parking_lot::RwLockWriteGuard::unlock_fair(guard);
+        }
+    }
+    let guard = live.read();
+    let State { version, learned_rows, progress, predictor } =
+        &**guard.as_ref().ok_or_else(unloaded)?;
+    Ok(Learned {
+        task: predictor.task,
+        version: *version,
+        learned_rows: *learned_rows,
+        answers: coverage.is_some().then_some(answers),
+        figures: progress.figures(predictor.task),
+        coverage: coverage.unwrap_or_default(),
+    })
+}

@@ -1,0 +1,167 @@
+//! The live state: a checkpoint, or else the served version, plus the log after it.
+
+use std::sync::Arc;
+
+use super::Service;
+use super::model::{Edit, Model};
+use crate::data::{Batch, Summary};
+use crate::error::{Error, Result, quote};
+use crate::learn::{Answer, LearnSpec, Predictor};
+use crate::store::{Change, LogEntry, State};
+
+/// A checkpoint is due once a replay would take about this many multiplications, or 50 ms. For a
+/// large model it waits until the work is worth the writing.
+const MOST_REPLAY_WORK: usize = 1 << 24;
+
+impl State {
+    pub(super) fn learn(
+        &mut self,
+        batch: &Batch,
+        row: usize,
+        spec: LearnSpec,
+    ) -> Result<(Answer, Option<String>)> {
+        let (answer, label) = self.predictor.learn(batch, row, spec)?;
+        self.learned_rows += 1;
+        self.progress.see(batch.required_truth()?, row, answer, label.as_deref());
+        Ok((answer, label))
+    }
+
+    /// About how many multiplications learning a batch takes.
+    pub(super) fn learning_work(&self, batch: &Batch) -> usize {
+        4 * self.predictor.work(batch) + 1024 * batch.rows()
+    }
+}
+
+impl Edit<'_> {
+    pub fn is_checkpoint_due(&self, state: &State) -> bool {
+        self.writer.replay_work > MOST_REPLAY_WORK.max(4 * state.predictor.bytes())
+    }
+
+    /// Makes the log so far unnecessary for rebuilding the live state, if that is in memory.
+    /// Says whether there is anything to commit.
+    pub fn checkpoint(&mut self) -> Result<bool> {
+        let is_behind = self.record.log.replay_from < self.record.log.bytes;
+        let Some(state) = self.model.live.read().clone().filter(|_| is_behind) else {
+            return Ok(false);
+        };
+        self.base_on(&state)?;
+        self.writer.replay_work = 0;
+        Ok(true)
+    }
+
+    /// Serves a state from now on, unless it is displaced by a later turn.
+    pub fn serve(&mut self, state: State, turn: u64) -> Result<()> {
+        self.base_on(&state)?;
+        (self.record.serving, self.record.serving_turn) = (Some(state.version), turn);
+        self.to_serve = Some(Arc::new(state));
+        Ok(())
+    }
+
+    fn base_on(&mut self, state: &State) -> Result<()> {
+        let (log, key) = (&mut self.record.log, self.model.tables.checkpoint());
+        (log.replay_from, log.has_checkpoint) = (log.bytes, state.learned_rows > 0);
+        if log.has_checkpoint {
+            return self.change.put(key, state);
+        }
+        self.change.remove(key);
+        Ok(())
+    }
+}
+
+impl Service {
+    /// The live state, or with a number that version exactly. It stays as it is while it is held.
+    pub(super) fn state(&self, model: &Arc<Model>, number: Option<u32>) -> Result<Arc<State>> {
+        let is_wanted = |state: &Arc<State>| {
+            number.is_none_or(|number| (state.version, state.learned_rows) == (number, 0))
+        };
+        let other = || model.other.load_full().filter(|_| number.is_some());
+        if let Some(state) =
+            model.live.read().clone().filter(is_wanted).or_else(|| other().filter(is_wanted))
+        {
+            self.residents.touch(model);
+            return Ok(state);
+        }
+        let state = match number {
+            Some(number) => {
+                // Taking the turn keeps a version that is being deleted out of memory.
+                let _edit = model.edit_ignoring_log()?;
+                let state = Arc::new(State::new(number, self.predictor(model, number)?));
+                model.other.store(Some(state.clone()));
+                state
+            }
+            None => self.load_live(&mut model.edit(&self.store)?)?.ok_or_else(|| {
+                let name = quote(&model.record().name);
+                Error::NotReady(format!(
+                    "{name} has no version yet; train it, teach it or set its weights"
+                ))
+            })?,
+        };
+        self.make_room(model);
+        Ok(state)
+    }
+
+    pub(super) fn predictor(&self, model: &Model, number: u32) -> Result<Predictor> {
+        let stored = self.store.records.get(&model.tables.predictors().at(number))?;
+        stored.ok_or_else(|| super::versions::no_such_version(model, number))
+    }
+
+    /// `None` if the model has neither a version nor a learned row.
+    pub(super) fn load_live(&self, edit: &mut Edit) -> Result<Option<Arc<State>>> {
+        if let Some(state) = edit.model.live.read().clone() {
+            return Ok(Some(state));
+        }
+        let (record, log) = (&edit.record, &edit.record.log);
+        let mut state = match (record.serving, record.task()) {
+            _ if log.has_checkpoint => {
+                let checkpoint = self.store.records.get(&edit.tables().checkpoint())?;
+                checkpoint.ok_or_else(|| Error::Damaged("the model's checkpoint is gone".into()))?
+            }
+            (Some(number), _) => State::new(number, self.predictor(edit.model, number)?),
+            (None, Some(task)) if log.replay_from < log.bytes => {
+                State::new(0, Predictor::empty(task, record.learn_spec, &record.declared))
+            }
+            (None, _) => return Ok(None),
+        };
+        if let Some(segment) = log.segment.filter(|_| log.replay_from < log.bytes) {
+            let entries = self.store.log(segment)?.entries(log.replay_from..log.bytes)?;
+            edit.writer.replay_work = self.replay(edit, &entries, &mut state)?;
+        }
+        let state = Arc::new(state);
+        *edit.model.live.write() = Some(state.clone());
+        Ok(Some(state))
+    }
+
+    /// Teaches a state some of the log's entries. Returns how much work that was.
+    pub(super) fn replay(
+        &self,
+        edit: &Edit,
+        entries: &[LogEntry],
+        state: &mut State,
+    ) -> Result<usize> {
+        let Some(segment) = edit.record.log.segment else { return Ok(0) };
+        let (log, spec, mut work) = (self.store.log(segment)?, edit.record.learn_spec, 0);
+        for entry in entries {
+            let batch = log.batch(entry)?;
+            let admitted =
+                state.predictor.admit(&batch, &Summary::of(&batch)?, spec, &edit.record.declared);
+            admitted.map_err(|error| error.after_rows(entry.rows.start as usize))?;
+            (0..batch.rows()).try_for_each(|row| state.learn(&batch, row, spec).map(drop))?;
+            work += state.learning_work(&batch);
+        }
+        Ok(work)
+    }
+
+    /// Checkpoints every model in memory, so that an upgrade has nothing to replay differently.
+    pub fn checkpoint_all(&self) {
+        let models: Vec<_> = self.models.read().values().cloned().collect();
+        for mut edit in models.iter().filter_map(|model| model.try_edit()) {
+            // They share the sync below.
+            if let Ok(true) = edit.checkpoint()
+                && let Ok(change) = edit.take_change()
+            {
+                self.store.records.submit(change, drop);
+            }
+        }
+        self.store.records.commit(Change::default()).ok();
+    }
+}

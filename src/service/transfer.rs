@@ -1,0 +1,53 @@
+//! Exporting and importing models.
+
+use std::borrow::Cow;
+
+use super::Service;
+use crate::data::Declaration;
+use crate::error::{Error, Result};
+use crate::store::{Export, VersionRecord};
+
+impl Service {
+    /// A version, or else the live state.
+    pub fn export_model(&self, model: &str, number: Option<u32>) -> Result<Vec<u8>> {
+        let model = self.model(model)?;
+        let state = self.state(&model, number)?;
+        // A job's spec and metrics do not describe weights that have learned since.
+        let version = self
+            .store
+            .records
+            .get(&model.tables.versions().at(state.version))?
+            .filter(|_| state.learned_rows == 0);
+        let (training, file_layout) =
+            (version.and_then(|version| version.training), model.record().file_layout.clone());
+        Export { predictor: Cow::Borrowed(&state.predictor), training, file_layout }.encode()
+    }
+
+    /// Creates the model if need be.
+    pub fn import_model(&self, name: &str, bytes: &[u8]) -> Result<VersionRecord> {
+        let Export { predictor, training, file_layout } = Export::decode(bytes)?;
+        let serve = |mut edit: super::model::Edit| {
+            edit.record.file_layout = file_layout.or(edit.record.file_layout.take());
+            self.serve_given(edit, predictor.into_owned(), training)
+        };
+        // A new model is committed together with its version, so a crash cannot leave it empty.
+        let naming = self.naming.lock();
+        let (model, version) = match self.model(name) {
+            Err(Error::NotFound(_)) => {
+                let model = super::models::unsaved(name, Declaration::default())?;
+                let version = serve(model.edit(&self.store)?)?;
+                self.models.write().insert(name.into(), model.clone());
+                drop(naming);
+                (model, version)
+            }
+            existing => {
+                drop(naming);
+                let model = existing?;
+                let version = serve(model.edit(&self.store)?)?;
+                (model, version)
+            }
+        };
+        self.make_room(&model);
+        Ok(version)
+    }
+}

@@ -1,0 +1,161 @@
+//! A model's Learn log: an append-only file with one entry for each call.
+//!
+//! An entry is a header of little-endian u64s, the last of which is the CRC-32 of the others, and
+//! then a frame like a segment's.
+
+use std::fs::File;
+use std::io::{BufReader, ErrorKind, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use super::codec;
+use crate::data::Batch;
+use crate::error::{Error, Result};
+
+const HEADER_BYTES: u64 = 64;
+
+#[derive(Clone, Debug)]
+pub struct LogEntry {
+    /// Its rows' numbers among all that the model has ever learned.
+    pub rows: Range<u64>,
+    pub time: SystemTime,
+    /// The hashes of the call's request id and of its rows, if it had an id.
+    pub receipt: Option<(u128, u64)>,
+    /// Where its frame is.
+    pub bytes: Range<u64>,
+}
+
+impl LogEntry {
+    /// Adds itself and its rows to what will be written at `offset`, and notes where that puts it.
+    pub fn encode(&mut self, batch: &Batch, offset: u64, out: &mut Vec<u8>) -> Result<()> {
+        let mut frame = Vec::new();
+        codec::encode_into(batch, &mut frame)?;
+        let nanoseconds =
+            self.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
+        let (request, content) = self.receipt.unwrap_or_default();
+        let fields = [
+            frame.len() as u64,
+            self.rows.start,
+            self.rows.end,
+            nanoseconds as u64,
+            request as u64,
+            (request >> 64) as u64,
+            content,
+        ];
+        out.extend_from_slice(bytemuck::cast_slice(&fields));
+        out.extend(checksum(&fields).to_le_bytes());
+        let start = offset + out.len() as u64;
+        self.bytes = start..start + frame.len() as u64;
+        out.append(&mut frame);
+        Ok(())
+    }
+
+    fn decode(header: [u64; 8], offset: u64) -> Option<Self> {
+        let [fields @ .., stored] = header;
+        let [length, first, end, nanoseconds, low, high, content] = fields;
+        let request = u128::from(high) << 64 | u128::from(low);
+        (checksum(&fields) == stored).then(|| Self {
+            rows: first..end,
+            time: SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds),
+            receipt: (request != 0).then_some((request, content)),
+            bytes: offset + HEADER_BYTES..offset + HEADER_BYTES + length,
+        })
+    }
+}
+
+fn checksum(fields: &[u64]) -> u64 {
+    crc32fast::hash(bytemuck::cast_slice(fields)).into()
+}
+
+pub struct Log {
+    pub(super) path: PathBuf,
+    file: File,
+}
+
+impl Log {
+    pub(super) fn open(path: PathBuf, create: bool) -> Result<Self> {
+        let file = File::options().read(true).write(true).create_new(create).open(&path);
+        let file = file.map_err(|error| {
+            if error.kind() == ErrorKind::NotFound { damaged() } else { error.into() }
+        })?;
+        Ok(Self { path, file })
+    }
+
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        Ok(self.file.write_all_at(bytes, offset)?)
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        Ok(self.file.sync_data()?)
+    }
+
+    /// Returns once the bytes are on disk. If it fails, no part of them will be read back.
+    pub fn append(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.write(offset, bytes)
+            .and_then(|()| self.sync())
+            .inspect_err(|_| drop(self.file.set_len(offset)))
+    }
+
+    /// The entries in a stretch that is known to be whole.
+    pub fn entries(&self, bytes: Range<u64>) -> Result<Vec<LogEntry>> {
+        let (entries, end) = self.scan(bytes.clone())?;
+        if end == bytes.end { Ok(entries) } else { Err(damaged()) }
+    }
+
+    /// Entries up to the first that is cut short or unreadable, and where they end.
+    fn scan(&self, Range { start: mut offset, end }: Range<u64>) -> Result<(Vec<LogEntry>, u64)> {
+        let (mut reader, mut entries) = (BufReader::new(File::open(&self.path)?), Vec::new());
+        reader.seek(SeekFrom::Start(offset))?;
+        let mut header = [0u64; 8];
+        while offset + HEADER_BYTES <= end {
+            match reader.read_exact(bytemuck::cast_slice_mut(&mut header)) {
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => break,
+                read => read?,
+            }
+            let Some(entry) =
+                LogEntry::decode(header, offset).filter(|entry| entry.bytes.end <= end)
+            else {
+                break;
+            };
+            reader.seek_relative((entry.bytes.end - entry.bytes.start) as i64)?;
+            offset = entry.bytes.end;
+            entries.push(entry);
+        }
+        Ok((entries, offset))
+    }
+
+    /// The entries from `offset` on. What a crash left of an unacknowledged write is cut off: an
+    /// entry that the file ends within, or zeros. Anything else is damage.
+    pub fn recover(&self, offset: u64) -> Result<Vec<LogEntry>> {
+        let length = self.file.metadata()?.len();
+        let (entries, end) = self.scan(offset..length)?;
+        if end < length {
+            let mut rest = vec![0; (length - end) as usize];
+            self.file.read_exact_at(&mut rest, end)?;
+            let header = rest
+                .first_chunk::<64>()
+                .map(|header| LogEntry::decode(bytemuck::cast(*header), end));
+            if matches!(header, Some(None)) && rest.iter().any(|&byte| byte != 0) {
+                return Err(damaged());
+            }
+            self.file.set_len(end)?;
+        }
+        if length > offset {
+            // A killed process may have written these without syncing them.
+            self.sync()?;
+        }
+        if length < offset { Err(damaged()) } else { Ok(entries) }
+    }
+
+    pub fn batch(&self, entry: &LogEntry) -> Result<Batch> {
+        let mut frame = vec![0; (entry.bytes.end - entry.bytes.start) as usize];
+        self.file.read_exact_at(&mut frame, entry.bytes.start)?;
+        codec::decode(&frame).map_err(|_| damaged())
+    }
+}
+
+fn damaged() -> Error {
+    Error::Damaged("the model's log of learned rows cannot be read".into())
+}
