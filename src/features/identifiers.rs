@@ -29,7 +29,24 @@ pub fn find(samples: &dyn Samples, schema: &Schema, task: Task) -> Result<Vec<St
     let found = columns.into_iter().zip(heads).filter(|((name, _), (numbers, strings))| {
         is_serial_number(name, numbers, task) || *name != TEXT && are_codes(strings)
     });
-    Ok(found.map(|((name, _), _)| name.clone()).collect())
+    // A name that comes round again later in the file, as in a panel, is a category after all.
+    let mut found: Vec<_> = found.map(|((name, _), _)| (name.clone(), Vec::new())).collect();
+    samples.scan(
+        0..if found.is_empty() { 0 } else { samples.rows().min(1 << 22) },
+        &mut |batch| {
+            for (column, hashes) in &mut found {
+                hashes.extend(
+                    batch.row_hashes(|name| name == column).0.into_iter().filter(|&hash| hash != 0),
+                );
+            }
+            Ok(())
+        },
+    )?;
+    Ok(found
+        .into_iter()
+        .filter(|(_, hashes)| seldom_repeat(hashes.iter()))
+        .map(|(name, _)| name)
+        .collect())
 }
 
 /// Distinct whole numbers that are named as an id or, in a file of classes, count its rows. For
@@ -49,8 +66,15 @@ fn is_serial_number(name: &str, numbers: &[f64], task: Task) -> bool {
 
 /// Single words with digits in them, such as order numbers and hashes, that hardly ever repeat.
 fn are_codes(strings: &Strings) -> bool {
+    let is_date = |value: &str| {
+        matches!(
+            value.as_bytes(),
+            [b'1' | b'2', _, _, _, b'-', b'0' | b'1', _, b'-', b'0'..=b'3', ..]
+        )
+    };
     let is_code = |value: &&str| {
-        value.contains(|c: char| c.is_ascii_digit())
+        !is_date(value)
+            && value.contains(|c: char| c.is_ascii_digit())
             && !value.contains(|c: char| c.is_whitespace() || is_unspaced(c))
     };
     10 * strings.iter().filter(is_code).count() >= 9 * strings.len()
@@ -60,5 +84,5 @@ fn are_codes(strings: &Strings) -> bool {
 fn seldom_repeat<T: std::hash::Hash + Eq>(values: impl Iterator<Item = T>) -> bool {
     let mut count = 0;
     let distinct: HashSet<_> = values.inspect(|_| count += 1).collect();
-    count >= LEAST_ROWS && 10 * distinct.len() >= 9 * count
+    count >= LEAST_ROWS && 3 * distinct.len() >= 2 * count
 }

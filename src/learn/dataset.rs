@@ -189,6 +189,10 @@ impl Dataset {
         Planes { biases: biases.collect(), ..Planes::zeros(self.planes(), self.widths) }
     }
 
+    pub fn clip(&mut self, limit: f32) {
+        self.blocks.iter_mut().for_each(|block| block.features.clip(limit));
+    }
+
     pub fn planes(&self) -> usize {
         Planes::count_for(self.classes)
     }

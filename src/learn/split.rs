@@ -1,8 +1,8 @@
 //! Deals rows into training and validation parts.
 //!
 //! Rows with equal features form a group that stays together, since a copy among the training rows
-//! would flatter the validation. Groups are shuffled within each class, so each part gets its
-//! share of every class. Neither columns' names nor labels' spellings affect the result.
+//! would flatter the validation. Groups are shuffled within each class, so each part gets its share
+//! of every class. Neither columns' names nor labels' spellings affect the result.
 
 use hashbrown::HashMap;
 use rayon::prelude::*;
@@ -13,8 +13,8 @@ use crate::data::{BLOCK_ROWS, Samples, Subset, Truth, ranges};
 use crate::error::Result;
 
 pub struct Groups {
-    /// Each row's group, numbered in dealing order.
-    of_rows: Vec<usize>,
+    /// Each row's group, numbered in dealing order. A row of weight 0 has none.
+    of_rows: Vec<Option<usize>>,
     pub count: usize,
     /// The mean size of a row, in bytes.
     pub row_bytes: usize,
@@ -26,15 +26,18 @@ impl Groups {
         let hash_block = |rows| {
             let (mut keys, mut bytes) = (Vec::new(), 0);
             samples.scan(rows, &mut |batch| {
-                let class = |row| match batch.truth() {
-                    Some(Truth::Labels(labels)) => {
-                        positions.get(labels.get(row)).copied().unwrap_or_default()
-                    }
-                    _ => 0,
-                };
                 let (hashes, hashed) =
                     batch.row_hashes(|name| !spec.features.ignored.contains(name));
-                keys.extend(hashes.into_iter().enumerate().map(|(row, hash)| (class(row), hash)));
+                let key = |(row, features)| {
+                    let (class, truth) = match batch.truth()? {
+                        Truth::Labels(labels) => {
+                            positions.get(labels.get(row)).map(|&at| (at, at as u64))?
+                        }
+                        Truth::Targets(targets) => (0, targets.get(row).to_bits()),
+                    };
+                    (batch.weight(row) > 0.0).then_some(Key { class, truth, features })
+                };
+                keys.extend(hashes.into_iter().enumerate().map(key));
                 bytes += hashed;
                 Ok(())
             })?;
@@ -45,11 +48,14 @@ impl Groups {
             .map(hash_block)
             .collect::<Result<Vec<_>>>()?;
         let bytes: usize = blocks.iter().map(|(_, bytes)| bytes).sum();
+        let mut keys: Vec<_> = blocks.into_iter().flat_map(|(keys, _)| keys).collect();
+        release_recurring(&mut keys);
+
         let (mut groups, mut class_ranks) =
             (HashMap::with_capacity(samples.rows()), HashMap::new());
         let (mut order, mut random) = (Vec::new(), Random::new(spec.seed(), u64::MAX));
-        let group = |(class, hash)| {
-            *groups.entry(hash).or_insert_with(|| {
+        let mut group = |Key { class, features, .. }| {
+            *groups.entry(features).or_insert_with(|| {
                 let next_rank = class_ranks.len();
                 order.push((
                     *class_ranks.entry(class).or_insert(next_rank),
@@ -59,18 +65,18 @@ impl Groups {
                 order.len() - 1
             })
         };
-        let mut of_rows: Vec<_> =
-            blocks.into_iter().flat_map(|(keys, _)| keys).map(group).collect();
+        let mut of_rows: Vec<_> = keys.into_iter().map(|key| key.map(&mut group)).collect();
         order.par_sort_unstable();
         let mut dealt = vec![0; order.len()];
         order.iter().enumerate().for_each(|(turn, &(_, _, group))| dealt[group] = turn);
-        of_rows.iter_mut().for_each(|group| *group = dealt[*group]);
+        of_rows.iter_mut().flatten().for_each(|group| *group = dealt[*group]);
         Ok(Self { of_rows, count: order.len(), row_bytes: bytes / samples.rows().max(1) })
     }
 
     /// The rows whose group passes a test, and the others.
     pub fn split<'a>(&self, all: &'a dyn Samples, test: impl Fn(usize) -> bool) -> [Subset<'a>; 2] {
-        let (chosen, others) = (0..self.of_rows.len()).partition(|&row| test(self.of_rows[row]));
+        let (chosen, others) =
+            (0..self.of_rows.len()).partition(|&row| self.of_rows[row].is_some_and(&test));
         [Subset { all, rows: chosen }, Subset { all, rows: others }]
     }
 
@@ -78,5 +84,29 @@ impl Groups {
     pub fn take<'a>(&self, all: &'a dyn Samples, fraction: f64) -> [Subset<'a>; 2] {
         let taken = |groups: usize| (groups as f64 * fraction) as usize;
         self.split(all, |group| taken(group + 1) > taken(group))
+    }
+}
+
+struct Key {
+    class: usize,
+    truth: u64,
+    features: u64,
+}
+
+/// Makes a group of each row that repeats because its inputs are common, not because it was copied.
+/// Future rows will repeat it too, and holding out all its like would only test on strangers.
+fn release_recurring(keys: &mut [Option<Key>]) {
+    const COMMON: usize = 20;
+    let (mut sizes, mut copies) = (HashMap::<_, usize>::new(), HashMap::<_, usize>::new());
+    keys.iter().flatten().for_each(|key| *sizes.entry(key.features).or_default() += 1);
+    let repeated = keys.iter().flatten().filter(|key| sizes[&key.features] > 1);
+    repeated.for_each(|key| *copies.entry((key.features, key.truth)).or_default() += 1);
+    // In a file that was joined to itself, every row occurs at least that many times.
+    let least_copies = copies.into_values().min().unwrap_or(1);
+    let all_recur = sizes.values().sum::<usize>() >= 3 * least_copies * sizes.len();
+    for (key, row) in keys.iter_mut().flatten().zip(0..) {
+        if all_recur || sizes[&key.features] >= COMMON {
+            key.features = row;
+        }
     }
 }

@@ -107,7 +107,9 @@ impl Prepared {
         observer.begin_pass(None);
         let encode =
             |samples| Dataset::encode(samples, &encoder, &recipe.classes, &recipe.class_weights);
-        let (data, held_out) = (encode(training)?, held_out.map(encode).transpose()?);
+        let (data, mut held_out) = (encode(training)?, held_out.map(encode).transpose()?);
+        // One wild cell would otherwise decide every comparison, and the calibration.
+        held_out.iter_mut().filter(|_| encoder.is_scaled()).for_each(|rows| rows.clip(10.0));
         Ok(Self { recipe, encoder: Arc::new(encoder), data, held_out })
     }
 

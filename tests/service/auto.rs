@@ -39,7 +39,7 @@ fn on_a_handful_of_rows_it_fits_them_and_claims_nothing() {
         (items(&two).to_vec(), false),
         (and(), false),
         (xor(), true),
-        (vec![xor(); 50].concat(), true),
+        (vec![xor(); 3].concat(), true),
     ] {
         let (model, version) = trained(&server, rows.clone());
 
@@ -185,4 +185,53 @@ fn renaming_a_column_does_not_change_what_it_finds() {
     };
 
     assert_eq!(server.learned(named("Age"), json!({})), server.learned(named("age"), json!({})));
+}
+
+#[test]
+fn inputs_that_take_few_values_are_validated_row_by_row() {
+    let server = Server::start();
+    let shops = |seed| {
+        uniform(seed, 2000, 0, |_, random| {
+            let (shop, month) = (random.below(4), random.below(12));
+            let target = if month % 4 == shop { 10.0 } else { 0.0 } + random.signed();
+            json!({"fields": {"shop": format!("s{shop}"), "month": month}, "target": target})
+        })
+    };
+
+    let (sales, _) = trained(&server, shops(1));
+    let (gate, _) = trained(&server, vec![xor(); 50].concat());
+
+    assert!(number(&server.metrics(&sales, shops(2))["rmse"]) < 0.65);
+    assert_eq!(server.accuracy(&gate, xor()), 1.0);
+}
+
+#[test]
+fn one_wild_cell_or_many_rows_of_no_weight_do_not_mislead_it() {
+    let server = Server::start();
+    let with_noise = |rows: Vec<Value>| {
+        Vec::from_iter(
+            rows.into_iter()
+                .zip(0..)
+                .map(|(row, at)| merged(row, json!({"fields": {"noise": at % 7}}))),
+        )
+    };
+    let (mut wild, unseen) = (with_noise(chancy(1, 500, 0.0)), with_noise(chancy(2, 500, 0.0)));
+    wild[3]["fields"]["noise"] = json!(1e9);
+    let weightless = clusters(1, 300, 2, 2, 0.1)
+        .into_iter()
+        .zip(0..)
+        .map(|(row, at)| merged(row, json!({"weight": i32::from(at % 50 == 0)})));
+
+    let ((model, _), (few, _)) = (trained(&server, wild), trained(&server, weightless.collect()));
+
+    assert!(number(&server.metrics(&model, unseen)["logLoss"]) < 0.55);
+    assert_eq!(server.accuracy(&few, clusters(1, 300, 2, 2, 0.1)), 1.0);
+}
+
+#[test]
+fn a_code_that_comes_round_again_is_no_identifier() {
+    let server = Server::start();
+    let panel = (0..7500).map(|row| json!({"fields": {"sku": format!("A{}", row % 2500), "period": row / 2500}, "target": row % 2500 % 9}));
+
+    assert_eq!(trained(&server, panel.collect()).1["spec"].get("ignoredColumns"), None);
 }

@@ -148,6 +148,40 @@ fn with_no_settings_it_says_what_it_tried_and_can_explain_its_answers() {
 }
 
 #[test]
+fn a_model_learns_a_file_is_rolled_back_and_moves_to_another_directory() {
+    let shell = with_iris();
+    shell.write("bad.csv", "petal_length,species\n1,setosa\n2,\n");
+    shell.fails("learn iris bad.csv", &["line 3"]);
+    let learned = shell.json("learn iris iris.csv");
+    assert_eq!(
+        (&learned["rows"], &learned["accuracy"]),
+        (&json!(150), &learned["overall"]["accuracy"])
+    );
+    assert_eq!(shell.run("predict iris iris.csv").lines().count(), 151);
+
+    assert_eq!(shell.json("train iris")["job"]["rows"], 150);
+    let trained = shell.run("predict iris iris.csv");
+    shell.run("learn iris iris.csv");
+    shell.run("export iris live.model");
+    shell.run("import copy live.model --data-dir other");
+
+    assert_eq!(
+        shell.run("predict copy iris.csv --data-dir other"),
+        shell.run("predict iris iris.csv")
+    );
+    assert_eq!(shell.run("predict iris iris.csv --version 1"), trained);
+    assert_mentions(&shell.both("versions serve iris 1").1, &["set aside 150"]);
+    assert_eq!(shell.run("predict iris iris.csv"), trained);
+    assert_mentions(&shell.run("learned list iris"), &["150"]);
+    assert_mentions(
+        &shell.both("learned delete iris --before 2999-01-01").1,
+        &["300 learned rows"],
+    );
+    assert_mentions(&shell.run("versions list iris"), &["accuracy"]);
+    shell.fails("import copy iris.csv", &["not a file from"]);
+}
+
+#[test]
 fn labels_stay_text_in_a_spreadsheet_and_numbers_stay_numbers() {
     let shell = Shell::new();
     shell.write("a.csv", "x,label\na,=1+1\nb,-1\nc,@sum\nd,\"a,b\"\ne,-x\n");

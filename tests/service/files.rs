@@ -212,7 +212,7 @@ fn flags_override_what_is_assumed() {
 fn a_bad_file_gets_its_line_column_and_remedy_and_stores_nothing() {
     let shell = Shell::new();
     let long = format!("x,label\n\n{}", "1.5,a\n2.5,b\n".repeat(30_000));
-    let refusals: [(String, &[&str]); 14] = [
+    let refusals: [(String, &[&str]); 15] = [
         (
             format!("{long}n.a.,a\n"),
             &["line 60003, column \"x\": \"n.a.\" is not a number", "--missing"],
@@ -224,6 +224,10 @@ fn a_bad_file_gets_its_line_column_and_remedy_and_stores_nothing() {
         ("x,label\n1,1\n\n2,0\n3,1.0\n".into(), &["line 5, label \"1.0\"", "one spelling"]),
         ("x;label\n1,234;a\n2,345;b\n".into(), &["\"1,234\"", "--decimal"]),
         ("x;label\n77.516;a\n215.646;b\n".into(), &["\"77.516\"", "--decimal"]),
+        (
+            format!("x,label\n{}1,0.5\n2,1.5\n3,2.5\n", "1,0\n".repeat(3000)),
+            &["fractions", "--task"],
+        ),
         ("x,x,label\n1,2,a\n3,4,b\n".into(), &["two columns are named \"x\""]),
         ("x,label\n1,a\n2,a\n".into(), &["the only label is \"a\" (2 rows)"]),
         ("x,label\n".into(), &["there are none"]),

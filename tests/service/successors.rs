@@ -16,7 +16,9 @@ fn line(seed: u64) -> Vec<Value> {
 #[test]
 fn every_algorithm_that_regresses_fits_a_line() {
     let server = Server::start();
-    let model = server.model_with(line(1));
+    let weighted =
+        line(1).into_iter().zip(0..).map(|(row, at)| merged(row, json!({"weight": 1 + at % 9})));
+    let model = server.model_with(Vec::from_iter(weighted));
     for algorithm in ["ADALINE", "PASSIVE_AGGRESSIVE", "RIDGE", "SGD", "AUTO"] {
         server.train(&model, standard(algorithm, json!({})));
         assert!(number(&server.metrics(&model, line(2))["rmse"]) < 1.0, "{algorithm}");

@@ -53,7 +53,9 @@ pub fn open(path: &Path, options: &FileOptions, expected: Expected) -> Result<Re
             FileFormat::Jsonl => json_lines::open(input, options, &expected),
             FileFormat::Libsvm => libsvm::open(input, options, &expected),
         };
-        Ok(Reader::new(name.clone(), path, format?, progress))
+        let mut reader = Reader::new(name.clone(), path, format?, progress);
+        reader.recount = expected.task.is_none().then(truth::Recount::default);
+        Ok(reader)
     };
     understand().with_context(|| name.clone())
 }

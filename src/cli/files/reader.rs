@@ -13,6 +13,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Format;
+use super::truth::Recount;
 use crate::data::{BLOCK_ROWS, BatchBuilder, FileLayout};
 use crate::error::{Error, Invalid};
 use crate::proto as pb;
@@ -26,6 +27,8 @@ pub struct Reader {
     progress: ProgressBar,
     rows: usize,
     lines: LineNumbers,
+    /// If the task was guessed from the head of the file, the labels since.
+    pub(super) recount: Option<Recount>,
 }
 
 impl Reader {
@@ -35,6 +38,7 @@ impl Reader {
             format,
             progress,
             rows: 0,
+            recount: None,
             lines: LineNumbers { name, jumps: Arc::default() },
         }
     }
@@ -90,10 +94,9 @@ impl Reader {
             self.rows += 1;
             bytes += length;
         }
-        if batch.rows() == 0 {
-            return Ok(None);
-        }
-        Ok(Some((&batch.finish().map_err(|error| error.after_rows(earlier))?).into()))
+        let batch = batch.finish().map_err(|error| error.after_rows(earlier))?;
+        self.recount.iter_mut().try_for_each(|recount| recount.see(&batch))?;
+        Ok((batch.rows() > 0).then(|| (&batch).into()))
     }
 }
 

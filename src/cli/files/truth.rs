@@ -1,10 +1,10 @@
 //! Reads labels and targets, and tells which of them a column holds.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use hashbrown::HashSet;
 
 use super::numerals::Numerals;
-use crate::data::{BatchBuilder, Task};
+use crate::data::{Batch, BatchBuilder, Task, Truth};
 use crate::error::{Error, Invalid, quote, refuse};
 
 /// Fractions, or many whole numbers that do not just count classes from 0 or 1, are amounts.
@@ -20,6 +20,32 @@ pub fn guess_task<'a>(cells: impl Iterator<Item = &'a str> + Clone, numerals: &N
     let repeats = 2 * distinct <= numbers.len();
     let are_amounts = has_fractions || !repeats && distinct > 5 || distinct > 20 && !counts_classes;
     if distinct > 2 && are_amounts { Task::Regression } else { Task::Classification }
+}
+
+/// Notices when whole numbers that were taken for classes go on to be amounts, as in a sorted file.
+#[derive(Default)]
+pub struct Recount {
+    fractions: HashSet<String>,
+    has_words: bool,
+}
+
+impl Recount {
+    pub fn see(&mut self, batch: &Batch) -> Result<()> {
+        let Some(Truth::Labels(labels)) = batch.truth().filter(|_| !self.has_words) else {
+            return Ok(());
+        };
+        for label in labels.iter().collect::<HashSet<_>>() {
+            match label.replace(',', ".").parse::<f64>() {
+                Ok(number) => self.fractions.extend((number.fract() != 0.0).then(|| label.into())),
+                Err(_) => self.has_words = true,
+            }
+        }
+        ensure!(
+            self.has_words || self.fractions.len() <= 2,
+            "its first labels looked like classes, but later ones are fractions; pass --task regression or --task classification"
+        );
+        Ok(())
+    }
 }
 
 pub fn set_truth(

@@ -82,7 +82,8 @@ pub fn choose<S: Samples>(
     } else {
         let folds =
             Folds::new(samples, &groups, summary, &spec, asked.validation_fraction, observer)?;
-        Search::begin(&folds, spec)?.run(searches_features, is_auto && summary.labels.len() == 2)?
+        Search::begin(&folds, spec)?
+            .run(searches_features, is_auto && task == Task::Classification)?
     };
     if !is_solver {
         choice = Choice {
@@ -102,7 +103,19 @@ fn for_a_handful(
     may_add: bool,
     observer: &dyn Observer,
 ) -> Result<Spec> {
-    spec.l2.get_or_insert(if summary.task == Some(Task::Regression) { 1e-3 } else { 0.1 });
+    let l2 = match (
+        summary.task,
+        Input::all(&summary.schema, &spec.features).len() as f64,
+        summary.rows as f64,
+    ) {
+        // With about as many inputs as rows, fitting them would fit their noise.
+        (_, inputs, rows) if inputs > 3.0 && 3.0 * inputs > rows => {
+            inputs * inputs / rows.max(inputs)
+        }
+        (Some(Task::Regression), ..) => 1e-3,
+        _ => 0.1,
+    };
+    spec.l2.get_or_insert(l2);
     if may_add && has_text(&spec) {
         spec.features.ngrams.get_or_insert(true);
     } else if may_add && spec.features.pairs.is_empty() {
@@ -145,6 +158,12 @@ impl<'a> Search<'a> {
     }
 
     fn run(mut self, searches_features: bool, searches_loss: bool) -> Result<Choice> {
+        // The log loss is slower. For two classes it can wait until the features are chosen; with
+        // more it can matter a lot, and is cheapest to judge now.
+        let is_binary = self.folds.summary.labels.len() == 2;
+        if searches_loss && !is_binary {
+            self.try_log_loss()?;
+        }
         if searches_features {
             self.try_ngrams()?;
             let given = self.best.spec.features.clone();
@@ -157,11 +176,8 @@ impl<'a> Search<'a> {
                 self.consider("no bins", 0.0, |spec| spec.features.bins = None)?;
             }
         }
-        // On text, or with many classes, it seldom wins and takes far longer.
-        if searches_loss && !has_text(&self.best.spec) {
-            self.consider("the log loss", 0.0, |spec| {
-                spec.algorithm = Some(Algorithm::Logistic);
-            })?;
+        if searches_loss && is_binary {
+            self.try_log_loss()?;
         }
         Ok(Choice { spec: self.best.spec, held_out: Some(self.best.held_out) })
     }
@@ -195,6 +211,17 @@ impl<'a> Search<'a> {
             self.best = candidate;
         }
         Ok(is_better)
+    }
+
+    fn try_log_loss(&mut self) -> Result<()> {
+        // On text it seldom wins.
+        if !has_text(&self.best.spec) {
+            let errors = if self.folds.summary.labels.len() == 2 { 0.0 } else { 1.0 };
+            self.consider("the log loss", errors, |spec| {
+                spec.algorithm = Some(Algorithm::Logistic)
+            })?;
+        }
+        Ok(())
     }
 
     fn try_ngrams(&mut self) -> Result<()> {

@@ -38,7 +38,9 @@ fn plan<'a>(setup: Setup<'a, '_>) -> Result<Plan<'a>> {
     let epsilon = is_regression
         .then(|| *spec.epsilon.get_or_insert(0.1 * setup.data.target_deviation.min(1.0)));
     // The bias takes the same step as the weights but is not in ‖x‖², so above ½ a short row overshoots.
-    let aggressiveness = *spec.aggressiveness.get_or_insert(if is_squared { 0.5 } else { 1.0 });
+    let aggressiveness = *spec
+        .aggressiveness
+        .get_or_insert(if is_squared { 0.5 } else { 1.0 } / setup.data.largest_weight);
     Ok(setup.online(PassiveAggressive { aggressiveness, is_squared, epsilon }))
 }
 
@@ -59,12 +61,14 @@ impl Rule for PassiveAggressive {
             None => ((1.0 - target * score).max(0.0), target),
         };
         let (norm, weight) = (f64::from(example.squared_norm), f64::from(example.weight));
+        // A weight on the step itself would make it overshoot.
+        let aggressiveness = self.aggressiveness * weight;
         let length = if self.is_squared {
-            loss / (norm + 0.5 / self.aggressiveness)
+            loss / (norm + 0.5 / aggressiveness)
         } else {
-            (loss / norm.max(f64::MIN_POSITIVE)).min(self.aggressiveness)
+            (loss / norm.max(f64::MIN_POSITIVE)).min(aggressiveness)
         };
-        Step::uniform(weight * side * length, weight * loss)
+        Step::uniform(side * length, weight * loss)
     }
 }
 

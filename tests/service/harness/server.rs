@@ -46,11 +46,20 @@ impl Server {
         self.process.wait().unwrap();
     }
 
-    pub fn terminate(&mut self) -> ExitStatus {
+    /// kill -9, from any thread. `restart` must follow.
+    pub fn kill_soon(&self) {
+        self.signal("KILL");
+    }
+
+    fn signal(&self, name: &str) {
         Command::new("sh")
-            .args(["-c", &format!("kill -TERM {}", self.process.id())])
+            .args(["-c", &format!("kill -{name} {}", self.process.id())])
             .status()
             .unwrap();
+    }
+
+    pub fn terminate(&mut self) -> ExitStatus {
+        self.signal("TERM");
         self.process.wait().unwrap()
     }
 
@@ -148,6 +157,21 @@ impl Server {
         let outcome = self.run(model, spec);
         assert_eq!(outcome.job["state"], "JOB_STATE_SUCCEEDED", "{}", outcome.job);
         outcome
+    }
+
+    pub fn try_learn(&self, model: &str, rows: impl Into<Value>) -> Result<Value, Status> {
+        self.try_call("Learn", json!({"model": model, "rows": rows.into()}))
+    }
+
+    #[track_caller]
+    pub fn learn(&self, model: &str, rows: impl Into<Value>) -> Value {
+        self.try_learn(model, rows).unwrap()
+    }
+
+    /// An exported file's pieces, as the messages that import it.
+    pub fn export(&self, request: Value, into: &str) -> Vec<Value> {
+        let pieces = self.open("ExportModel", stream::iter([request]));
+        pieces.map(|piece| json!({"model": into, "data": piece.unwrap()["data"]})).collect()
     }
 
     pub fn try_predict(&self, model: &str, rows: impl Into<Value>) -> Result<Value, Status> {
