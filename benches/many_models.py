@@ -45,20 +45,28 @@ def predict(server: Server, number: int) -> None:
 def many_models() -> None:
     with tempfile.TemporaryDirectory() as data_dir:
         with serve(data_dir) as server:
-            seconds = for_each_model(partial(teach, server)) + for_each_model(partial(predict, server))
-            print(f"Created, taught and served in {seconds:.0f} s, within {peak_mebibytes(server)} MiB")
+            seconds = for_each_model(partial(teach, server)) + for_each_model(
+                partial(predict, server)
+            )
+            print(
+                f"Created, taught and served in {seconds:.0f} s, within {peak_mebibytes(server)} MiB"
+            )
         start = time.perf_counter()
         with serve(data_dir) as server:
             predict(server, 0)
             seconds = time.perf_counter() - start
             for_each_model(partial(predict, server))
-            print(f"Answered {seconds:.2f} s after a restart; served all within {peak_mebibytes(server)} MiB")
+            print(
+                f"Answered {seconds:.2f} s after a restart; served all within {peak_mebibytes(server)} MiB"
+            )
 
 
 def retrainings() -> None:
     with tempfile.TemporaryDirectory() as data_dir, serve(data_dir) as server:
         server.call("CreateModel", name="m", retention={"versions": 5, "jobs": 5})
-        server.call("AddSamples", iter([{"model": "m", "columns": rows(0, 8, 50_000), "commit": True}]))
+        server.call(
+            "AddSamples", iter([{"model": "m", "columns": rows(0, 8, 50_000), "commit": True}])
+        )
         for number in range(1, RETRAININGS + 1):
             server.train("m", algorithm="ALGORITHM_PERCEPTRON", seed=number)
             if number % 100 == 0:

@@ -1,7 +1,6 @@
-"""Measures Learn on public data: from nothing beside its peers, on top of `auto`, and after a swap."""
+"""Measures Learn on public data: from nothing, on top of `auto`, and after a swap of labels."""
 
 import re
-import sys
 from collections.abc import Iterator
 from statistics import mean
 from typing import Any
@@ -45,7 +44,9 @@ def with_river(table: pd.DataFrame) -> float:
         features = scaled + (compose.SelectType(str) | preprocessing.OneHotEncoder())
     labels = sorted(set(table.label))
     binary = len(labels) == 2
-    model = features | (linear_model.LogisticRegression if binary else linear_model.SoftmaxRegression)()
+    model = (
+        features | (linear_model.LogisticRegression if binary else linear_model.SoftmaxRegression)()
+    )
     right = 0
     for x, label in rows(table):
         truth = label == labels[1] if binary else label
@@ -62,7 +63,9 @@ def with_vowpal_wabbit(table: pd.DataFrame) -> float:
     right = 0
     for x, label in rows(table):
         truth = 2 * labels.index(label) - 1 if binary else labels.index(label) + 1
-        cells = [f"{name}{'=' if isinstance(value, str) else ':'}{value}" for name, value in x.items()]
+        cells = [
+            f"{name}{'=' if isinstance(value, str) else ':'}{value}" for name, value in x.items()
+        ]
         line = " ".join(re.findall(r"\w+", x["text"].lower()) if "text" in x else cells)
         right += model.predict(f"| {line}") == truth
         model.learn(f"{truth} | {line}")
@@ -94,18 +97,20 @@ def rows_to_recover(server: Server, model: str) -> int | None:
     stream = pd.concat([table.sample(frac=1, random_state=seed) for seed in range(30)])
     learn(server, model, stream[:100_000])
     later = stream[100_000:120_000]
-    replies = learn(server, model, later.assign(label=np.where(later.label == "ham", "spam", "ham")), 100)
+    replies = learn(
+        server, model, later.assign(label=np.where(later.label == "ham", "spam", "ham")), 100
+    )
     recovered = (100 * at for at, reply in enumerate(replies, 1) if reply.recent.accuracy > 0.9)
     return next((count for count in recovered if count >= 1000), None)
 
 
-def main(with_peers: bool) -> None:
+def main() -> None:
     print("| Set | Vowpal Wabbit | River | perceptd | Change on top of `auto`: mean, worst |")
     print("|---|---|---|---|---|")
     with serve() as server:
         for name in NAMES:
             table = SETS[name]().train.sample(frac=1, random_state=0)
-            peers = [f"{peer(table):.2%}" if with_peers else "" for peer in (with_vowpal_wabbit, with_river)]
+            peers = [f"{peer(table):.2%}" for peer in (with_vowpal_wabbit, with_river)]
             changes = [100 * change_on_top(server, name, seed) for seed in SEEDS]
             ours = f"{from_nothing(server, name, table):.2%} | {mean(changes):+.2f}, {min(changes):+.2f}"
             print(f"| {name} | {' | '.join(peers)} | {ours} |", flush=True)
@@ -115,4 +120,4 @@ def main(with_peers: bool) -> None:
 
 
 if __name__ == "__main__":
-    main(with_peers="--alone" not in sys.argv)
+    main()

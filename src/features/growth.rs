@@ -253,9 +253,11 @@ impl Growth {
         }
     }
 
-    /// A text's terms share a length of about 1.
+    /// Beside fitted TF-IDF, a text's terms share a length of 1. In a model that began empty they
+    /// share 6, which makes each about as large as a standardised number, so one rate suits both.
     pub fn encode(&self, batch: &Batch, row: usize, first: u32, entries: &mut Vec<Entry>) {
         let mut scratch = Default::default();
+        let length = if self.opening.is_some() { 6.0 } else { 1.0 };
         for column in self.columns.iter().filter(|column| !column.ids.is_empty()) {
             let Some(values) = batch.column(&column.name) else { continue };
             let start = entries.len();
@@ -275,7 +277,7 @@ impl Growth {
                     let repeats = run.len() as f32;
                     Entry {
                         value: if column.is_scaled {
-                            (repeats / count as f32).sqrt()
+                            length * (repeats / count as f32).sqrt()
                         } else {
                             repeats
                         },

@@ -1,38 +1,27 @@
 //! Learning a row at a time, on top of any predictor or of none.
 //!
-//! The rule is AdaGrad on the predictor's own loss, with three safeguards. A fitted weight starts as
-//! stiff as the training rows made it, or the first steps would undo the fit. No step overshoots its
-//! row. And a weight's rate has a floor, so that it can follow a change however old the model is.
-//!
 //! Nothing here can fail once [`Predictor::admit`] has passed, because rows are logged first.
 
 mod classes;
+mod optimiser;
 mod progress;
 
 use std::sync::Arc;
 
+pub use optimiser::Optimiser;
 pub use progress::{Figures, Progress};
 use serde::{Deserialize, Serialize};
 
 use super::dataset::Example;
 use super::planes::Planes;
 use super::predictor::Scorer;
-use super::probability::{Probabilities, fading};
 use super::rules::{PassiveAggressive, Perceptron};
 use super::step::{Rule, Steps};
 use super::{Algorithm, Answer, Loss, Predictor};
-use crate::data::{Batch, Declaration, Summary, Task, Truth, limits, plain};
+use crate::data::{Batch, Declaration, Summary, Task, Truth, limits};
 use crate::error::{Invalid, Result, refuse};
-use crate::features::{Encoder, Level, Running};
-use crate::kernel::{Adaptation, Row, vectorised};
-
-pub fn knob(name: &str, default: f64) -> f64 {
-    static K: std::sync::LazyLock<std::collections::HashMap<String, f64>> =
-        std::sync::LazyLock::new(|| {
-            std::env::vars().filter_map(|(k, v)| Some((k, v.parse().ok()?))).collect()
-        });
-    K.get(name).copied().unwrap_or(default)
-}
+use crate::features::{Encoder, Level};
+use crate::kernel::{Row, vectorised};
 
 /// How a model learns from single rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,67 +51,6 @@ impl LearnSpec {
     }
 }
 
-/// What a predictor needs in order to go on learning.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Optimiser {
-    loss: Loss,
-    /// Whether the classes compete in one softmax, which suits a model that began empty.
-    is_joint: bool,
-    /// The size of a typical score or error. If 0, the deviation of `targets`.
-    unit: f64,
-    targets: Running,
-    /// The curvature of the training objective along each weight, as the exponent of an f32.
-    #[serde(with = "plain")]
-    stiffness: Vec<u8>,
-    bias_stiffness: f64,
-    /// Each weight's sum of squared gradients, from the first row that is learned.
-    squares: Option<Planes>,
-}
-
-impl Optimiser {
-    /// `curvatures` are along each weight, and `rows` is the training rows' total weight.
-    pub(super) fn new(
-        loss: Loss,
-        unit: f64,
-        curvatures: impl Iterator<Item = f32>,
-        rows: f64,
-    ) -> Self {
-        let stiffness = curvatures.map(|curvature| (curvature.to_bits() >> 23) as u8).collect();
-        let (targets, bias_stiffness) = (Running::default(), loss.usual_curvature() * rows);
-        Self { loss, is_joint: false, unit, targets, stiffness, bias_stiffness, squares: None }
-    }
-
-    pub(super) fn is_sound(&self, planes: &Planes) -> bool {
-        let is_alike = |squares: &Planes| {
-            (squares.count(), squares.matrix.widths()) == (planes.count(), planes.matrix.widths())
-        };
-        self.stiffness.len() <= planes.features() && self.squares.as_ref().is_none_or(is_alike)
-    }
-
-    fn rate(&self) -> f64 {
-        if self.loss == Loss::Log { knob("RL", 1.0) } else { knob("RS", 0.3) }
-    }
-
-    /// Squares at which a weight's first step is its gradient over its stiffness.
-    fn first_squares(&self, planes: &Planes) -> Planes {
-        let square = |stiffness: f64| {
-            (self.rate() * knob("SK", 4.0) * stiffness).powi(2).min(self.most_squares())
-        };
-        let mut squares = planes.zeros_like();
-        for (feature, &exponent) in self.stiffness.iter().enumerate() {
-            let value = square(f32::from_bits(u32::from(exponent) << 23).into()) as f32;
-            (0..planes.count()).for_each(|plane| squares.set_weight(plane, feature, value));
-        }
-        squares.biases.fill(square(self.bias_stiffness));
-        squares
-    }
-
-    /// Capping the squares is what puts a floor under the rate.
-    fn most_squares(&self) -> f64 {
-        (self.rate() * self.loss.curvature() / knob("FL", 3e-4)).powi(2)
-    }
-}
-
 impl Predictor {
     /// One that has seen nothing, and that takes columns and classes as they come.
     pub fn empty(task: Task, spec: LearnSpec, declared: &Declaration) -> Self {
@@ -130,8 +58,8 @@ impl Predictor {
         let level = spec.level.unwrap_or(if is_by_hand { Level::Raw } else { Level::Standard });
         let loss = if task == Task::Regression { Loss::Squared } else { Loss::Log };
         let unit = if task == Task::Regression { 0.0 } else { 1.0 };
-        let optimiser =
-            Optimiser { is_joint: true, ..Optimiser::new(loss, unit, std::iter::empty(), 0.0) };
+        let mut optimiser = Optimiser::new(loss, unit, std::iter::empty(), 0.0);
+        optimiser.is_joint = true;
         let (encoder, planes) =
             (Arc::new(Encoder::empty(level, declared.roles.clone())), Planes::zeros(1, (0, 0)));
         Self {
@@ -266,48 +194,6 @@ impl Predictor {
             _ => return self.descend(example, &scores, target, rate, squares),
         };
         vectorised!(simd => bounded(changes).apply(simd, count, example.row, &mut self.planes));
-    }
-
-    fn descend(
-        &mut self,
-        example: &Example,
-        scores: &[f64],
-        target: impl Fn(usize) -> f64,
-        boost: f64,
-        squares: &mut Planes,
-    ) {
-        let Optimiser { loss, is_joint, unit, targets, .. } = self.optimiser;
-        let unit = if unit == 0.0 { targets.deviation() } else { unit };
-        let mut pulls: Vec<_> = if self.task == Task::Regression {
-            // One wild target must not freeze every weight that it touches.
-            vec![((example.truth - scores[0]) / unit).clamp(-10.0, 10.0)]
-        } else if is_joint && scores.len() > 1 {
-            let mut logs = Vec::new();
-            Probabilities::calibrated(1.0, &[]).logs(scores, &mut logs);
-            logs.iter()
-                .enumerate()
-                .map(|(plane, &log)| target(plane).max(0.0) - fading(log))
-                .collect()
-        } else {
-            scores
-                .iter()
-                .enumerate()
-                .map(|(plane, score)| loss.at(score / unit, target(plane)).1.clamp(-10.0, 10.0))
-                .collect()
-        };
-        let weight = f64::from(example.weight);
-        pulls.iter_mut().for_each(|pull| *pull *= weight);
-
-        let rate = self.optimiser.rate() * boost;
-        let curvature =
-            if loss == Loss::Log { knob("HL", 0.05) } else { loss.curvature() * knob("HS", 1.0) };
-        let least = (rate * curvature * weight * (f64::from(example.squared_norm) + 1.0)).powi(2);
-        let adaptation = Adaptation {
-            rate: rate * unit / self.gain,
-            least,
-            most: self.optimiser.most_squares(),
-        };
-        vectorised!(simd => bounded(pulls).adapt(simd, adaptation, example.row, &mut self.planes, squares));
     }
 }
 
