@@ -48,17 +48,13 @@ def many_models() -> None:
             seconds = for_each_model(partial(teach, server)) + for_each_model(
                 partial(predict, server)
             )
-            print(
-                f"Created, taught and served in {seconds:.0f} s, within {peak_mebibytes(server)} MiB"
-            )
+            print(f"Made, taught and served in {seconds:.0f} s and {peak_mebibytes(server)} MiB")
         start = time.perf_counter()
         with serve(data_dir) as server:
             predict(server, 0)
             seconds = time.perf_counter() - start
             for_each_model(partial(predict, server))
-            print(
-                f"Answered {seconds:.2f} s after a restart; served all within {peak_mebibytes(server)} MiB"
-            )
+            print(f"Restarted in {seconds:.2f} s; served all in {peak_mebibytes(server)} MiB")
 
 
 def retrainings() -> None:

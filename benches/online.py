@@ -112,8 +112,9 @@ def main() -> None:
             table = SETS[name]().train.sample(frac=1, random_state=0)
             peers = [f"{peer(table):.2%}" for peer in (with_vowpal_wabbit, with_river)]
             changes = [100 * change_on_top(server, name, seed) for seed in SEEDS]
-            ours = f"{from_nothing(server, name, table):.2%} | {mean(changes):+.2f}, {min(changes):+.2f}"
-            print(f"| {name} | {' | '.join(peers)} | {ours} |", flush=True)
+            change = f"{mean(changes):+.2f}, {min(changes):+.2f}"
+            cells = [name, *peers, f"{from_nothing(server, name, table):.2%}", change]
+            print(f"| {' | '.join(cells)} |", flush=True)
         server.call("CreateModel", name="swap")
         print("Rows to recover from a swap, from nothing:", rows_to_recover(server, "swap"))
         print("And on top of `auto`:", rows_to_recover(server, "sms-spam 0"))

@@ -268,6 +268,8 @@ impl<'a> Search<'a> {
             return Ok(());
         }
         let cells = pairs::cells(&self.folds.training(0), self.folds.summary, &self.best.spec)?;
+        // Among few rows, small gains may only show when several are added up.
+        let mut spare_misses = u32::from(self.folds.rows < 20_000);
         for count in [1, 3, 8, 16, 36] {
             let more = pairs::most_promising(
                 &cells,
@@ -282,7 +284,8 @@ impl<'a> Search<'a> {
             if !self.consider(&format!("pairs: {names}"), 1.0, |spec| {
                 spec.features.pairs.extend(more)
             })? {
-                break;
+                let Some(left) = spare_misses.checked_sub(1) else { break };
+                spare_misses = left;
             }
         }
         Ok(())
