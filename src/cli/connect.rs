@@ -1,14 +1,14 @@
 //! Finds a server for a command to call, or starts one inside this process.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::note;
-use crate::client::Client;
+use super::{note, read_text};
+use crate::client::{Client, Credentials};
 use crate::server::{self, Config, Listener, SocketPath, StartError};
 
 pub struct Remote {
@@ -17,16 +17,21 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub async fn reach(
-        server: Option<String>,
-        data_dir: PathBuf,
-        may_create: bool,
-    ) -> Result<Self> {
-        if let Some(address) = server {
-            let client = Client::connect(&address).await;
-            let client = client.with_context(|| format!("cannot reach a server at {address}"))?;
-            return Ok(Self { client, own_server: None });
-        }
+    pub async fn at(address: &str, authority: Option<&Path>) -> Result<Self> {
+        // A flag would show the token to every user of the machine.
+        let token = std::env::var("PERCEPTD_TOKEN").ok();
+        let client = Client::connect(
+            address,
+            Credentials { token, authority: authority.map(read_text).transpose()? },
+        )
+        .await;
+        Ok(Self {
+            client: client.with_context(|| format!("cannot reach a server at {address}"))?,
+            own_server: None,
+        })
+    }
+
+    pub async fn holding(data_dir: PathBuf, may_create: bool) -> Result<Self> {
         ensure!(
             may_create || data_dir.exists(),
             "there is no data directory {}; name one with --data-dir, or a server with --server",

@@ -15,10 +15,10 @@ mod train;
 mod transfer;
 
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
@@ -40,6 +40,9 @@ struct Arguments {
     /// The server to call. By default, the one that holds the data directory, or else one inside this process.
     #[arg(long, global = true, env = "PERCEPTD_SERVER", value_name = "HOST:PORT")]
     server: Option<String>,
+    /// A certificate authority to trust for --server, in PEM. A token for it goes in PERCEPTD_TOKEN.
+    #[arg(long, global = true, env = "PERCEPTD_CA_CERT", value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,
 }
@@ -112,7 +115,7 @@ pub fn run() -> ExitCode {
     ExitCode::FAILURE
 }
 
-async fn execute(Arguments { data_dir, server, command }: Arguments) -> Result<()> {
+async fn execute(Arguments { data_dir, server, ca_cert, command }: Arguments) -> Result<()> {
     if let Command::Serve(serve) = command {
         return serve.run(data_dir).await;
     }
@@ -123,7 +126,10 @@ async fn execute(Arguments { data_dir, server, command }: Arguments) -> Result<(
             | Command::Import(_)
             | Command::Models(manage::Models::List { .. })
     );
-    let remote = Remote::reach(server, data_dir, may_create).await?;
+    let remote = match server {
+        Some(address) => Remote::at(&address, ca_cert.as_deref()).await?,
+        None => Remote::holding(data_dir, may_create).await?,
+    };
     let client = &remote.client;
     let outcome = match command {
         Command::Serve(_) => Ok(()),
@@ -151,4 +157,8 @@ fn print(text: impl std::fmt::Display) -> Result<()> {
 
 fn note(text: impl std::fmt::Display) {
     writeln!(io::stderr(), "{text}").ok();
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
 }

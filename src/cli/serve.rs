@@ -3,18 +3,28 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tonic::transport::Identity;
 
-use super::print;
-use crate::server::{self, Config, Listener};
+use super::{print, read_text};
+use crate::server::{self, Config, Listener, Security};
 
 #[derive(clap::Args)]
 pub struct Serve {
     /// The address to listen on; port 0 takes a free one.
     #[arg(long, default_value = "127.0.0.1:50051", value_name = "HOST:PORT")]
     listen: String,
+    /// A file with a line for each token: TOKEN predict|teach|admin [MODEL-PREFIX]. The variable PERCEPTD_TOKENS may hold the same.
+    #[arg(long, value_name = "FILE")]
+    tokens_file: Option<PathBuf>,
+    /// Serve TLS with this certificate chain, in PEM.
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM.
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
     /// How many jobs may run at once.
     #[arg(long, default_value_t = Config::DEFAULT_JOBS, value_name = "N")]
     jobs: NonZeroUsize,
@@ -28,6 +38,7 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self, data_dir: PathBuf) -> Result<()> {
+        let security = self.security()?;
         let listener = TcpListener::bind(&self.listen).await;
         let listener = listener.with_context(|| format!("cannot listen on {}", self.listen))?;
         let address = listener.local_addr()?;
@@ -45,9 +56,27 @@ impl Serve {
             model_memory: self.model_memory.saturating_mul(1 << 20),
             data_dir,
         };
-        let running = server::start(config, Listener::Tcp(listener), shutdown).await?;
+        let running = server::start(config, Listener::Tcp(listener, security), shutdown).await?;
         // A server is still of use when nobody reads its output.
         print(format_args!("listening on {address}")).ok();
         Ok(running.await?)
+    }
+
+    fn security(&self) -> Result<Security> {
+        let from_environment =
+            || std::env::var_os("PERCEPTD_TOKENS").map(|text| text.to_string_lossy().into_owned());
+        let text =
+            self.tokens_file.as_deref().map(read_text).transpose()?.or_else(from_environment);
+        let tokens = text
+            .map(|text| text.parse())
+            .transpose()
+            .map_err(|problem| anyhow!("cannot read the tokens: {problem}"))?;
+        let tls = match (&self.tls_cert, &self.tls_key) {
+            (Some(chain), Some(key)) => {
+                Some(Identity::from_pem(read_text(chain)?, read_text(key)?))
+            }
+            _ => None,
+        };
+        Ok(Security { tokens, tls })
     }
 }

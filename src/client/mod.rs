@@ -6,8 +6,11 @@ use std::time::Duration;
 use futures_util::{Stream, StreamExt, stream};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tonic::transport::{Channel, Endpoint, Error as TransportError};
-use tonic::{Code, Status};
+use tonic::metadata::AsciiMetadataValue;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Error as TransportError};
+use tonic::{Code, Request, Status};
 
 use crate::data::limits::MESSAGE_BYTES;
 use crate::proto as pb;
@@ -19,16 +22,64 @@ use crate::proto::watch_job_response::Event;
 /// A connection to a server. Clones share it.
 #[derive(Clone, Debug)]
 pub struct Client {
-    channel: Channel,
+    channel: Connection,
+}
+
+type Connection = InterceptedService<Channel, Bearer>;
+
+/// What a protected server asks of its clients.
+#[derive(Clone, Default)]
+pub struct Credentials {
+    pub token: Option<String>,
+    /// A certificate authority to trust, in PEM. It turns TLS on.
+    pub authority: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("a token has only visible ASCII characters")]
+    Token,
+    #[error(transparent)]
+    Transport(#[from] TransportError),
+}
+
+/// Adds a token, if there is one, to every call.
+#[derive(Clone, Debug)]
+pub struct Bearer(Option<AsciiMetadataValue>);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(value) = &self.0 {
+            request.metadata_mut().insert("authorization", value.clone());
+        }
+        Ok(request)
+    }
 }
 
 impl Client {
-    /// Connects to `HOST:PORT`, and again whenever the connection is lost.
-    pub async fn connect(address: &str) -> Result<Self, TransportError> {
-        let url =
-            if address.contains("://") { address.into() } else { format!("http://{address}") };
-        let endpoint = Endpoint::from_shared(url)?.connect_timeout(Duration::from_secs(10));
-        Ok(Self { channel: endpoint.connect().await? })
+    /// Connects to `HOST:PORT`, or with TLS to `https://HOST:PORT`, and again whenever the
+    /// connection is lost.
+    pub async fn connect(address: &str, credentials: Credentials) -> Result<Self, ConnectError> {
+        let Credentials { token, authority } = credentials;
+        let token =
+            token.map(|token| format!("Bearer {}", token.trim()).parse::<AsciiMetadataValue>());
+        let mut token = token.transpose().map_err(|_| ConnectError::Token)?;
+        token.iter_mut().for_each(|value| value.set_sensitive(true));
+
+        let is_secure = authority.is_some() || address.starts_with("https://");
+        let host = address.trim_start_matches("https://").trim_start_matches("http://");
+        let mut endpoint = Endpoint::from_shared(format!(
+            "{}://{host}",
+            if is_secure { "https" } else { "http" }
+        ))?;
+        if is_secure {
+            endpoint = endpoint.tls_config(match authority {
+                Some(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
+                None => ClientTlsConfig::new().with_native_roots(),
+            })?;
+        }
+        let channel = endpoint.connect_timeout(Duration::from_secs(10)).connect().await?;
+        Ok(Self { channel: InterceptedService::new(channel, Bearer(token)) })
     }
 
     /// Talks over a stream that is already open.
@@ -41,18 +92,18 @@ impl Client {
         });
         let channel =
             Endpoint::from_static("http://perceptd").connect_with_connector(connector).await?;
-        Ok(Self { channel })
+        Ok(Self { channel: InterceptedService::new(channel, Bearer(None)) })
     }
 
-    pub fn models(&self) -> ModelServiceClient<Channel> {
+    pub fn models(&self) -> ModelServiceClient<Connection> {
         ModelServiceClient::new(self.channel.clone()).max_decoding_message_size(MESSAGE_BYTES)
     }
 
-    pub fn training(&self) -> TrainingServiceClient<Channel> {
+    pub fn training(&self) -> TrainingServiceClient<Connection> {
         TrainingServiceClient::new(self.channel.clone()).max_decoding_message_size(MESSAGE_BYTES)
     }
 
-    pub fn prediction(&self) -> PredictionServiceClient<Channel> {
+    pub fn prediction(&self) -> PredictionServiceClient<Connection> {
         PredictionServiceClient::new(self.channel.clone()).max_decoding_message_size(MESSAGE_BYTES)
     }
 

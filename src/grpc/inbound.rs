@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use prost::Message;
-use tonic::{Status, Streaming};
+use tonic::{Request, Status, Streaming};
 
+use super::access::{Addressed, Scope};
 use crate::error::{Invalid, Result, quote};
 use crate::proto::Sent;
 use crate::service::{Rows, Service};
@@ -18,9 +19,17 @@ pub trait Sink: Send + 'static {
     fn append(&mut self, rows: &Rows) -> Result<()>;
 }
 
-pub async fn first_message<M>(service: &Service, stream: &mut Streaming<M>) -> Result<M, Status> {
+/// A stream's first message, which names its model, and the rest.
+pub async fn open<M: Addressed>(
+    service: &Service,
+    request: Request<Streaming<M>>,
+) -> Result<(M, Streaming<M>), Status> {
+    let (scope, mut stream) = Scope::of(request)?;
     let first = service.until_stopped(stream.message()).await??;
-    Ok(first.ok_or_else(|| Invalid::field("model", "is missing, as the stream had no message"))?)
+    let first =
+        first.ok_or_else(|| Invalid::field("model", "is missing, as the stream had no message"))?;
+    scope.check(first.model())?;
+    Ok((first, stream))
 }
 
 /// Only the first message need name the model, but a later one must not name another.

@@ -1,5 +1,6 @@
 //! Thin gRPC handlers over the service.
 
+mod access;
 mod inbound;
 mod models;
 mod prediction;
@@ -8,6 +9,8 @@ mod training;
 
 use std::sync::Arc;
 
+pub use access::{Gate, Tokens};
+use tonic::codec::CompressionEncoding::Gzip;
 use tonic::service::Routes;
 use tonic::{Response, Status};
 
@@ -41,15 +44,19 @@ pub async fn routes(service: &Arc<Service>) -> Result<Routes> {
             .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
     };
     let internal = |error: tonic_reflection::server::Error| Error::Internal(error.to_string());
-    let handlers = || Handlers(service.clone());
+    // The generated servers share these methods but no trait. Replies are small or hardly
+    // compress, and many clients ask for gzip without wanting it, so they are sent as they are.
+    macro_rules! serve {
+        ($server:ident) => {
+            $server::new(Handlers(service.clone()))
+                .max_decoding_message_size(MESSAGE_BYTES)
+                .accept_compressed(Gzip)
+        };
+    }
     Ok(Routes::new(health)
         .add_service(reflection().build_v1().map_err(internal)?)
         .add_service(reflection().build_v1alpha().map_err(internal)?)
-        .add_service(ModelServiceServer::new(handlers()).max_decoding_message_size(MESSAGE_BYTES))
-        .add_service(
-            TrainingServiceServer::new(handlers()).max_decoding_message_size(MESSAGE_BYTES),
-        )
-        .add_service(
-            PredictionServiceServer::new(handlers()).max_decoding_message_size(MESSAGE_BYTES),
-        ))
+        .add_service(serve!(ModelServiceServer))
+        .add_service(serve!(TrainingServiceServer))
+        .add_service(serve!(PredictionServiceServer)))
 }

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
+use super::access::{Scope, admit};
 use super::{Handlers, Reply, inbound};
 use crate::data::{limits, ranges};
 use crate::proto as pb;
@@ -16,7 +17,7 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::CreateModelRequest>,
     ) -> Reply<pb::CreateModelResponse> {
-        let new = request.into_inner().decode()?;
+        let new = admit(request)?.decode()?;
         let record = self.0.offload(|service| service.create_model(new)).await?;
         Ok(Response::new(pb::CreateModelResponse {
             model: Some(pb::Model::full(ModelView { record, serving: None, live: None })),
@@ -27,7 +28,7 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::GetModelRequest>,
     ) -> Reply<pb::GetModelResponse> {
-        let name = request.into_inner().name;
+        let name = admit(request)?.name;
         let model = self.0.offload(move |service| service.get_model(&name)).await?;
         Ok(Response::new(pb::GetModelResponse { model: Some(pb::Model::full(model)) }))
     }
@@ -36,8 +37,10 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::ListModelsRequest>,
     ) -> Reply<pb::ListModelsResponse> {
-        let pb::ListModelsRequest { page_size, page_token } = request.into_inner();
-        let page = self.0.list_models(&PageRequest { size: page_size, token: page_token })?;
+        let (scope, pb::ListModelsRequest { page_size, page_token }) = Scope::of(request)?;
+        let page = self
+            .0
+            .list_models(scope.prefix(), &PageRequest { size: page_size, token: page_token })?;
         let models = page.items.iter().map(|model| pb::Model::brief(model)).collect();
         Ok(Response::new(pb::ListModelsResponse { models, next_page_token: page.next_token }))
     }
@@ -46,7 +49,7 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::DeleteModelRequest>,
     ) -> Reply<pb::DeleteModelResponse> {
-        let pb::DeleteModelRequest { name, only_if_empty } = request.into_inner();
+        let pb::DeleteModelRequest { name, only_if_empty } = admit(request)?;
         self.0.offload(move |service| service.delete_model(&name, only_if_empty)).await?;
         Ok(Response::new(pb::DeleteModelResponse {}))
     }
@@ -55,7 +58,7 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::SetRetentionRequest>,
     ) -> Reply<pb::SetRetentionResponse> {
-        let pb::SetRetentionRequest { model, retention } = request.into_inner();
+        let pb::SetRetentionRequest { model, retention } = admit(request)?;
         self.0
             .offload(move |service| {
                 service.set_retention(&model, retention.unwrap_or_default().into())
@@ -68,8 +71,7 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::ListVersionsRequest>,
     ) -> Reply<pb::ListVersionsResponse> {
-        let pb::ListVersionsRequest { model, page_size: size, page_token: token } =
-            request.into_inner();
+        let pb::ListVersionsRequest { model, page_size: size, page_token: token } = admit(request)?;
         let page = self
             .0
             .offload(move |service| service.list_versions(&model, &PageRequest { size, token }))
@@ -82,7 +84,7 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::GetVersionRequest>,
     ) -> Reply<pb::GetVersionResponse> {
-        let pb::GetVersionRequest { model, version } = request.into_inner();
+        let pb::GetVersionRequest { model, version } = admit(request)?;
         let version = self.0.offload(move |service| service.get_version(&model, version)).await?;
         Ok(Response::new(pb::GetVersionResponse { version: Some(version.into()) }))
     }
@@ -91,7 +93,7 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::DeleteVersionRequest>,
     ) -> Reply<pb::DeleteVersionResponse> {
-        let pb::DeleteVersionRequest { model, version } = request.into_inner();
+        let pb::DeleteVersionRequest { model, version } = admit(request)?;
         self.0.offload(move |service| service.delete_version(&model, version)).await?;
         Ok(Response::new(pb::DeleteVersionResponse {}))
     }
@@ -100,7 +102,7 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::SetServingVersionRequest>,
     ) -> Reply<pb::SetServingVersionResponse> {
-        let pb::SetServingVersionRequest { model, version, request_id } = request.into_inner();
+        let pb::SetServingVersionRequest { model, version, request_id } = admit(request)?;
         let request_id = RequestId::new(request_id)?;
         let rows = self
             .0
@@ -115,7 +117,7 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::ExportModelRequest>,
     ) -> Reply<Self::ExportModelStream> {
-        let pb::ExportModelRequest { model, version } = request.into_inner();
+        let pb::ExportModelRequest { model, version } = admit(request)?;
         let file = Bytes::from(
             self.0.offload(move |service| service.export_model(&model, version)).await?,
         );
@@ -131,9 +133,8 @@ impl ModelService for Handlers {
         &self,
         request: Request<Streaming<pb::ImportModelRequest>>,
     ) -> Reply<pb::ImportModelResponse> {
-        let mut stream = request.into_inner();
-        let pb::ImportModelRequest { model, data } =
-            inbound::first_message(&self.0, &mut stream).await?;
+        let (pb::ImportModelRequest { model, data }, mut stream) =
+            inbound::open(&self.0, request).await?;
         let mut file = Vec::from(data);
         while let Some(message) = self.0.until_stopped(stream.message()).await?? {
             inbound::check_model(&model, &message.model)?;
@@ -148,7 +149,7 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::GetWeightsRequest>,
     ) -> Reply<pb::GetWeightsResponse> {
-        let request = request.into_inner().try_into()?;
+        let request = admit(request)?.try_into()?;
         Ok(Response::new(
             self.0.offload(move |service| service.get_weights(&request)).await?.into(),
         ))
@@ -158,7 +159,7 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::SetWeightsRequest>,
     ) -> Reply<pb::SetWeightsResponse> {
-        let (model, given) = request.into_inner().decode()?;
+        let (model, given) = admit(request)?.decode()?;
         let version = self.0.offload(move |service| service.set_weights(&model, given)).await?;
         Ok(Response::new(pb::SetWeightsResponse { version: Some(version.into()) }))
     }

@@ -3,6 +3,7 @@
 use futures_util::stream::{self, BoxStream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
+use super::access::{Scope, admit};
 use super::inbound::{self, Sink};
 use super::{Handlers, Reply};
 use crate::error::Result;
@@ -32,7 +33,7 @@ impl Handlers {
 #[tonic::async_trait]
 impl PredictionService for Handlers {
     async fn predict(&self, request: Request<pb::PredictRequest>) -> Reply<pb::PredictResponse> {
-        Ok(Response::new(self.answer(request.into_inner()).await?))
+        Ok(Response::new(self.answer(admit(request)?).await?))
     }
 
     type PredictStreamStream = BoxStream<'static, Result<pb::PredictStreamResponse, Status>>;
@@ -41,20 +42,26 @@ impl PredictionService for Handlers {
         &self,
         request: Request<Streaming<pb::PredictStreamRequest>>,
     ) -> Reply<Self::PredictStreamStream> {
-        let start = (self.clone(), request.into_inner(), String::new());
-        let replies = stream::try_unfold(start, async |(handlers, mut requests, mut model)| {
-            let Some(message) = handlers.0.until_stopped(requests.message()).await?? else {
-                return Ok(None);
-            };
-            let request = message.request.unwrap_or_default();
-            if !request.model.is_empty() {
-                model.clone_from(&request.model);
-            }
-            let response = Some(
-                handlers.answer(pb::PredictRequest { model: model.clone(), ..request }).await?,
-            );
-            Ok(Some((pb::PredictStreamResponse { response }, (handlers, requests, model))))
-        });
+        let (scope, requests) = Scope::of(request)?;
+        let start = (self.clone(), scope, requests, String::new());
+        let replies =
+            stream::try_unfold(start, async |(handlers, scope, mut requests, mut model)| {
+                let Some(message) = handlers.0.until_stopped(requests.message()).await?? else {
+                    return Ok(None);
+                };
+                let request = message.request.unwrap_or_default();
+                if !request.model.is_empty() {
+                    model.clone_from(&request.model);
+                }
+                scope.check(&model)?;
+                let response = Some(
+                    handlers.answer(pb::PredictRequest { model: model.clone(), ..request }).await?,
+                );
+                Ok(Some((
+                    pb::PredictStreamResponse { response },
+                    (handlers, scope, requests, model),
+                )))
+            });
         Ok(Response::new(replies.boxed()))
     }
 
@@ -62,8 +69,7 @@ impl PredictionService for Handlers {
         &self,
         request: Request<Streaming<pb::EvaluateRequest>>,
     ) -> Reply<pb::EvaluateResponse> {
-        let mut stream = request.into_inner();
-        let first = inbound::first_message(&self.0, &mut stream).await?;
+        let (first, stream) = inbound::open(&self.0, request).await?;
         let model = first.model.clone();
         let (name, version, threshold) =
             (model.clone(), first.version, first.decision.map(Into::into));

@@ -1,14 +1,17 @@
 //! `TrainingService`.
 
+use std::sync::Arc;
+
 use futures_util::stream::{self, BoxStream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
+use super::access::{Scope, admit};
 use super::inbound::{self, Sink};
 use super::{Handlers, Reply};
 use crate::error::{Error, Invalid, Result, refuse};
 use crate::proto::training_service_server::TrainingService;
 use crate::proto::{self as pb, Sent, job_id, job_ref};
-use crate::service::{OpenUpload, PageRequest, RequestId, Rows, UploadHeader};
+use crate::service::{JobRecord, JobRef, OpenUpload, PageRequest, RequestId, Rows, UploadHeader};
 
 impl Sink for OpenUpload {
     fn rows(&self) -> usize {
@@ -20,14 +23,25 @@ impl Sink for OpenUpload {
     }
 }
 
+impl Handlers {
+    /// A job, if its model is within the caller's scope.
+    async fn job(&self, scope: &Scope, job: JobRef) -> Result<Arc<JobRecord>, Status> {
+        if let JobRef::LatestOf(model) = &job {
+            scope.check(model)?;
+        }
+        let job = self.0.offload(move |service| service.get_job(&job)).await?;
+        scope.check(&job.model_name)?;
+        Ok(job)
+    }
+}
+
 #[tonic::async_trait]
 impl TrainingService for Handlers {
     async fn add_samples(
         &self,
         request: Request<Streaming<pb::AddSamplesRequest>>,
     ) -> Reply<pb::AddSamplesResponse> {
-        let mut stream = request.into_inner();
-        let mut first = inbound::first_message(&self.0, &mut stream).await?;
+        let (mut first, stream) = inbound::open(&self.0, request).await?;
         let model = first.model.clone();
         let header = UploadHeader {
             model: model.clone(),
@@ -59,8 +73,7 @@ impl TrainingService for Handlers {
         &self,
         request: Request<pb::ListUploadsRequest>,
     ) -> Reply<pb::ListUploadsResponse> {
-        let pb::ListUploadsRequest { model, page_size, page_token, request_id } =
-            request.into_inner();
+        let pb::ListUploadsRequest { model, page_size, page_token, request_id } = admit(request)?;
         let (request_id, page) =
             (RequestId::new(request_id)?, PageRequest { size: page_size, token: page_token });
         let page =
@@ -73,7 +86,7 @@ impl TrainingService for Handlers {
         &self,
         request: Request<pb::DeleteUploadRequest>,
     ) -> Reply<pb::DeleteUploadResponse> {
-        let pb::DeleteUploadRequest { model, id } = request.into_inner();
+        let pb::DeleteUploadRequest { model, id } = admit(request)?;
         self.0.offload(move |service| service.delete_upload(&model, id)).await?;
         Ok(Response::new(pb::DeleteUploadResponse {}))
     }
@@ -82,13 +95,13 @@ impl TrainingService for Handlers {
         &self,
         request: Request<pb::StartJobRequest>,
     ) -> Reply<pb::StartJobResponse> {
-        let request = request.into_inner().try_into()?;
+        let request = admit(request)?.try_into()?;
         let job = self.0.offload(|service| service.start_job(request)).await?;
         Ok(Response::new(pb::StartJobResponse { job: Some(pb::Job::full(&job)) }))
     }
 
     async fn learn(&self, request: Request<pb::LearnRequest>) -> Reply<pb::LearnResponse> {
-        let pb::LearnRequest { model, rows, columns, request_id } = request.into_inner();
+        let pb::LearnRequest { model, rows, columns, request_id } = admit(request)?;
         let rows = Sent::new(rows, columns)?.with_truth()?;
         Ok(Response::new(self.0.learn(&model, RequestId::new(request_id)?, rows).await?.into()))
     }
@@ -98,7 +111,7 @@ impl TrainingService for Handlers {
         request: Request<pb::ListLearnedRowsRequest>,
     ) -> Reply<pb::ListLearnedRowsResponse> {
         let pb::ListLearnedRowsRequest { model, page_size: size, page_token: token } =
-            request.into_inner();
+            admit(request)?;
         let page = self
             .0
             .offload(move |service| service.list_learned_rows(&model, &PageRequest { size, token }))
@@ -111,15 +124,15 @@ impl TrainingService for Handlers {
         &self,
         request: Request<pb::DeleteLearnedRowsRequest>,
     ) -> Reply<pb::DeleteLearnedRowsResponse> {
-        let (times, model) = (request.get_ref().times()?, request.into_inner().model);
+        let (times, model) = (request.get_ref().times()?, admit(request)?.model);
         let rows =
             self.0.offload(move |service| service.delete_learned_rows(&model, times)).await?;
         Ok(Response::new(pb::DeleteLearnedRowsResponse { rows: Some(rows) }))
     }
 
     async fn get_job(&self, request: Request<pb::GetJobRequest>) -> Reply<pb::GetJobResponse> {
-        let pb::GetJobRequest { id, model } = request.into_inner();
-        let job = self.0.offload(move |service| service.get_job(&job_ref(&id, model)?)).await?;
+        let (scope, pb::GetJobRequest { id, model }) = Scope::of(request)?;
+        let job = self.job(&scope, job_ref(&id, model)?).await?;
         Ok(Response::new(pb::GetJobResponse { job: Some(pb::Job::full(&job)) }))
     }
 
@@ -127,7 +140,7 @@ impl TrainingService for Handlers {
         &self,
         request: Request<pb::ListJobsRequest>,
     ) -> Reply<pb::ListJobsResponse> {
-        let pb::ListJobsRequest { model, page_size, page_token } = request.into_inner();
+        let pb::ListJobsRequest { model, page_size, page_token } = admit(request)?;
         let page = PageRequest { size: page_size, token: page_token };
         let page = self.0.offload(move |service| service.list_jobs(&model, &page)).await?;
         let jobs = page.items.iter().map(|job| pb::Job::brief(job)).collect();
@@ -140,8 +153,11 @@ impl TrainingService for Handlers {
         &self,
         request: Request<pb::WatchJobRequest>,
     ) -> Reply<Self::WatchJobStream> {
-        let pb::WatchJobRequest { id, model, after_sequence } = request.into_inner();
-        let watch = self.0.watch_job(job_ref(&id, model)?, after_sequence).await?;
+        let (scope, pb::WatchJobRequest { id, model, after_sequence }) = Scope::of(request)?;
+        let watch = self
+            .0
+            .watch_job(self.job(&scope, job_ref(&id, model)?).await?.id, after_sequence)
+            .await?;
         let events = stream::try_unfold(watch, |mut watch| async move {
             Ok(watch.next().await?.map(|event| (event.into(), watch)))
         });
@@ -152,7 +168,8 @@ impl TrainingService for Handlers {
         &self,
         request: Request<pb::CancelJobRequest>,
     ) -> Reply<pb::CancelJobResponse> {
-        let id = job_id(&request.into_inner().id)?;
+        let (scope, request) = Scope::of(request)?;
+        let id = self.job(&scope, JobRef::Id(job_id(&request.id)?)).await?.id;
         let job = self.0.offload(move |service| service.cancel_job(id)).await?;
         Ok(Response::new(pb::CancelJobResponse { job: Some(pb::Job::full(&job)) }))
     }
@@ -161,7 +178,8 @@ impl TrainingService for Handlers {
         &self,
         request: Request<pb::DeleteJobRequest>,
     ) -> Reply<pb::DeleteJobResponse> {
-        let id = job_id(&request.into_inner().id)?;
+        let (scope, request) = Scope::of(request)?;
+        let id = self.job(&scope, JobRef::Id(job_id(&request.id)?)).await?.id;
         self.0.offload(move |service| service.delete_job(id)).await?;
         Ok(Response::new(pb::DeleteJobResponse {}))
     }

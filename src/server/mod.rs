@@ -15,8 +15,12 @@ use tokio::task::JoinHandle;
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::service::Routes;
 use tonic::transport::server::{Connected, TcpIncoming};
+use tonic::transport::{Identity, Server, ServerTlsConfig};
+use tower::util::MapRequestLayer;
 
 use crate::error::Error;
+use crate::grpc::Gate;
+pub use crate::grpc::Tokens;
 pub use crate::service::Config;
 use crate::service::Service;
 
@@ -26,13 +30,27 @@ const DRAIN_TIME: Duration = Duration::from_secs(3);
 /// Where calls come from.
 pub enum Listener {
     /// The network, and an owner-only socket in the data directory.
-    Tcp(TcpListener),
+    Tcp(TcpListener, Security),
     /// One client in this process.
     InProcess(DuplexStream),
 }
 
+/// How the network listener is protected. The socket needs none, since only its owner can open it.
+#[derive(Clone, Debug, Default)]
+pub struct Security {
+    /// Required on any address but loopback.
+    pub tokens: Option<Tokens>,
+    pub tls: Option<Identity>,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
+    #[error(
+        "anyone who can reach that address could use and delete every model; give the server tokens, or listen on loopback"
+    )]
+    Unprotected,
+    #[error("the TLS certificate or key cannot be used")]
+    Tls(#[from] tonic::transport::Error),
     #[error("another perceptd is using {0}; stop it, or choose another data directory")]
     Locked(PathBuf),
     #[error("cannot use the data directory {0}: {1}")]
@@ -46,6 +64,17 @@ pub async fn start(
     listener: Listener,
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> Result<JoinHandle<()>, StartError> {
+    let mut network = tuned();
+    if let Listener::Tcp(tcp, Security { tokens, tls }) = &listener {
+        if tokens.is_none()
+            && !tcp.local_addr().is_ok_and(|address| address.ip().to_canonical().is_loopback())
+        {
+            return Err(StartError::Unprotected);
+        }
+        if let Some(identity) = tls {
+            network = network.tls_config(ServerTlsConfig::new().identity(identity.clone()))?;
+        }
+    }
     let directory = config.data_dir.clone();
     let failed = |error: Error| StartError::Failed(directory.clone(), error.to_string());
     let opened = tokio::task::spawn_blocking(|| Service::open(config)).await;
@@ -58,17 +87,22 @@ pub async fn start(
         Ok(match listener {
             Listener::InProcess(pipe) => {
                 let incoming = stream::iter([Ok(pipe)]).chain(stream::pending());
-                (vec![serve(&service, routes, incoming)], None)
+                (vec![serve(&service, tuned(), None, routes, incoming)], None)
             }
-            Listener::Tcp(tcp) => {
+            Listener::Tcp(tcp, Security { tokens, .. }) => {
                 let (socket, file) = SocketPath::in_directory(&directory)?.bind()?;
                 let network = serve(
                     &service,
+                    network,
+                    tokens,
                     routes.clone(),
                     TcpIncoming::from(tcp).with_nodelay(Some(true)),
                 );
                 (
-                    vec![network, serve(&service, routes, UnixListenerStream::new(socket))],
+                    vec![
+                        network,
+                        serve(&service, tuned(), None, routes, UnixListenerStream::new(socket)),
+                    ],
                     Some(file),
                 )
             }
@@ -94,8 +128,21 @@ pub async fn start(
     }))
 }
 
+fn tuned() -> Server {
+    Server::builder()
+        // Large frames and windows let an upload keep arriving while its last message is written.
+        .max_frame_size(1 << 20)
+        .initial_stream_window_size(8 << 20)
+        .initial_connection_window_size(16 << 20)
+        // A client that has vanished would otherwise hold its upload open for ever.
+        .http2_keepalive_interval(Some(Duration::from_secs(60)))
+        .http2_keepalive_timeout(Some(Duration::from_secs(120)))
+}
+
 fn serve<Io>(
     service: &Arc<Service>,
+    server: Server,
+    tokens: Option<Tokens>,
     routes: Routes,
     incoming: impl Stream<Item = std::io::Result<Io>> + Send + 'static,
 ) -> JoinHandle<()>
@@ -105,11 +152,9 @@ where
     let service = service.clone();
     let stopped =
         async move { service.until_stopped(std::future::pending::<()>()).map(drop).await };
-    // Large frames and windows let an upload keep arriving while its last message is written.
-    let server = tonic::transport::Server::builder()
-        .max_frame_size(1 << 20)
-        .initial_stream_window_size(8 << 20)
-        .initial_connection_window_size(16 << 20)
+    let server = server
+        .layer(MapRequestLayer::new(Gate::note_call))
+        .layer(Gate::layer(tokens))
         .add_routes(routes)
         .serve_with_incoming_shutdown(incoming, stopped);
     tokio::spawn(

@@ -104,10 +104,16 @@ impl Service {
         Ok(ModelView { record, serving, live })
     }
 
-    pub fn list_models(&self, page: &PageRequest) -> Result<Page<Arc<ModelRecord>>> {
+    pub fn list_models(&self, prefix: &str, page: &PageRequest) -> Result<Page<Arc<ModelRecord>>> {
         let models = self.models.read();
-        let later =
-            models.range::<str, _>((Bound::Excluded(page.token.as_str()), Bound::Unbounded));
+        let start = if *page.token < *prefix {
+            Bound::Included(prefix)
+        } else {
+            Bound::Excluded(page.token.as_str())
+        };
+        let later = models
+            .range::<str, _>((start, Bound::Unbounded))
+            .take_while(|(name, _)| name.starts_with(prefix));
         page.collect(later.map(|(_, model)| Ok(model.record())), |record| record.name.clone())
     }
 

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use tokio::sync::watch;
+use uuid::Uuid;
 
 use super::active_job::Status;
 use super::{JobRef, Service};
@@ -28,13 +29,11 @@ pub struct Watch {
 }
 
 impl Service {
-    pub async fn watch_job(self: &Arc<Self>, job: JobRef, after_sequence: u64) -> Result<Watch> {
+    pub async fn watch_job(self: &Arc<Self>, id: Uuid, after_sequence: u64) -> Result<Watch> {
         let status = self.offload(move |service| {
-            let id = service.get_job(&job)?.id;
             if let Some(job) = service.active_job(id) {
                 return Ok(job.status.subscribe());
             }
-            // Read again, since it may have finished just now.
             let record = service.get_job(&JobRef::Id(id))?;
             Ok(watch::channel(Status { last_sequence: record.last_sequence, record }).1)
         });

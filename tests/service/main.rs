@@ -1,5 +1,6 @@
 //! Tests of the real binary, through gRPC and through its commands.
 
+mod access;
 mod algorithms;
 mod auto;
 mod commands;

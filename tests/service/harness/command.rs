@@ -20,7 +20,10 @@ impl Shell {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_perceptd"));
         command.args(line.split(' ')).current_dir(self.0.path());
-        command.env_remove("PERCEPTD_SERVER").env_remove("PERCEPTD_DATA_DIR");
+        command
+            .env_remove("PERCEPTD_TOKEN")
+            .env_remove("PERCEPTD_SERVER")
+            .env_remove("PERCEPTD_DATA_DIR");
         command
     }
 

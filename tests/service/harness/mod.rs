@@ -7,6 +7,7 @@ mod server;
 
 pub use command::Shell;
 pub use rows::*;
+pub use rpc::POOL;
 use serde_json::Value;
 pub use server::Server;
 use tonic::{Code, Status};

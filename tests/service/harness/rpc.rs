@@ -15,7 +15,7 @@ pub static POOL: LazyLock<DescriptorPool> =
 
 /// The client keeps tonic's default limit of 4 MiB on a reply.
 pub async fn open(
-    channel: Channel,
+    (channel, token): (Channel, Option<String>),
     rpc: &str,
     messages: impl Stream<Item = Value> + Send + 'static,
 ) -> Result<Streaming<Value>, Status> {
@@ -27,7 +27,11 @@ pub async fn open(
         messages.map(move |json| DynamicMessage::deserialize(input.clone(), json).unwrap());
     let mut client = tonic::client::Grpc::new(channel);
     client.ready().await.map_err(|error| Status::unavailable(error.to_string()))?;
-    Ok(client.streaming(Request::new(messages), path, Json(method.output())).await?.into_inner())
+    let mut request = Request::new(messages);
+    if let Some(token) = token {
+        request.metadata_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
+    }
+    Ok(client.streaming(request, path, Json(method.output())).await?.into_inner())
 }
 
 pub fn to_json(descriptor: MessageDescriptor, bytes: impl bytes::Buf) -> Value {

@@ -18,6 +18,8 @@ pub struct Server {
     process: Child,
     pub address: String,
     pub channel: Channel,
+    /// Sent with every call.
+    pub token: Option<String>,
     pub runtime: Runtime,
     flags: Vec<String>,
     directory: TempDir,
@@ -33,7 +35,7 @@ impl Server {
         let flags: Vec<_> = flags.iter().map(ToString::to_string).collect();
         let (directory, runtime) = (tempfile::tempdir().unwrap(), Runtime::new().unwrap());
         let (process, address, channel) = spawn(directory.path().join("data"), &flags, &runtime);
-        Self { process, address, channel, runtime, flags, directory, names: 0.into() }
+        Self { process, address, channel, token: None, runtime, flags, directory, names: 0.into() }
     }
 
     pub fn data_dir(&self) -> PathBuf {
@@ -76,7 +78,11 @@ impl Server {
         rpc: &str,
         messages: impl Stream<Item = Value> + Send + 'static,
     ) -> impl Iterator<Item = Result<Value, Status>> {
-        let mut replies = self.runtime.block_on(rpc::open(self.channel.clone(), rpc, messages));
+        let mut replies = self.runtime.block_on(rpc::open(
+            (self.channel.clone(), self.token.clone()),
+            rpc,
+            messages,
+        ));
         std::iter::from_fn(move || match &mut replies {
             Ok(replies) => self.runtime.block_on(replies.message()).transpose(),
             Err(status) => Some(Err(status.clone())),
@@ -90,7 +96,7 @@ impl Server {
     ) -> (tokio::sync::mpsc::UnboundedSender<Value>, tokio::task::JoinHandle<Result<Value, Status>>)
     {
         let ((sender, messages), channel) =
-            (tokio::sync::mpsc::unbounded_channel(), self.channel.clone());
+            (tokio::sync::mpsc::unbounded_channel(), (self.channel.clone(), self.token.clone()));
         let messages = tokio_stream::wrappers::UnboundedReceiverStream::new(messages);
         let call =
             async move { Ok(rpc::open(channel, rpc, messages).await?.message().await?.unwrap()) };
