@@ -56,7 +56,15 @@ pub enum Reading {
 pub struct Running(f64, f64, f64);
 
 impl Running {
+    /// A wild value counts as one that is ten deviations out. Should such values keep coming, the
+    /// deviation soon grows to meet them.
     pub fn see(&mut self, value: f64) {
+        let reach = 10.0 * if self.2 > 0.0 { self.deviation() } else { self.1.abs() };
+        let value = if self.0 >= 5.0 && reach > 0.0 {
+            value.clamp(self.1 - reach, self.1 + reach)
+        } else {
+            value
+        };
         let Self(count, mean, squares) = self;
         let offset = value - *mean;
         *count += 1.0;
@@ -72,7 +80,7 @@ impl Running {
         (self.2 / self.0.max(1.0)).sqrt()
     }
 
-    /// As if the value had been seen too, which keeps early and wild ones within bounds.
+    /// As if the value had been seen too, which keeps early ones within bounds.
     fn standardise(mut self, value: f64) -> f64 {
         self.see(value);
         if self.2 > 0.0 { (value - self.1) / self.deviation() } else { 0.0 }
@@ -268,7 +276,10 @@ impl Growth {
                     (Some(running), Key::Term(_)) => running.shrink(value),
                     (None, _) => value,
                 };
-                entries.push(Entry { index: first + column.ids[at], value: value as f32 });
+                entries.push(Entry {
+                    index: first + column.ids[at],
+                    value: (value as f32).clamp(f32::MIN, f32::MAX),
+                });
             });
             if values.strings().is_some() && count > 1 {
                 let mut terms = entries.split_off(start);

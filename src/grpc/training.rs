@@ -124,7 +124,8 @@ impl TrainingService for Handlers {
         &self,
         request: Request<pb::DeleteLearnedRowsRequest>,
     ) -> Reply<pb::DeleteLearnedRowsResponse> {
-        let (times, model) = (request.get_ref().times()?, admit(request)?.model);
+        let request = admit(request)?;
+        let (times, model) = (request.times()?, request.model);
         let rows =
             self.0.offload(move |service| service.delete_learned_rows(&model, times)).await?;
         Ok(Response::new(pb::DeleteLearnedRowsResponse { rows: Some(rows) }))

@@ -227,7 +227,7 @@ impl Prepared {
             loss,
             if unit > 0.0 { unit } else { 1.0 },
             curvatures,
-            data.mean_weight * data.rows as f64,
+            (data.rows, data.mean_weight),
         )
     }
 

@@ -81,7 +81,7 @@ impl Predictor {
         } else {
             (Task::Classification, Loss::SquaredHinge)
         };
-        let optimiser = Optimiser::new(loss, 1.0, std::iter::empty(), 0.0);
+        let optimiser = Optimiser::new(loss, 1.0, std::iter::empty(), (0, 0.0));
         Ok(Self {
             task,
             encoder: Arc::new(encoder),

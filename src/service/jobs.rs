@@ -88,6 +88,7 @@ impl Service {
             spec,
             uploads: uploads.iter().map(|upload| upload.id).collect(),
             learned,
+            mark: edit.record.log.mark(),
             promotes,
             rows: samples.rows,
             state: JobState::Queued,

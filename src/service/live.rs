@@ -13,6 +13,13 @@ use crate::store::{Change, LogEntry, State};
 /// large model it waits until the work is worth the writing.
 const MOST_REPLAY_WORK: usize = 1 << 24;
 
+/// Whether replayed rows need checking. A state that has accepted them once must never refuse them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Admit {
+    Already,
+    Again,
+}
+
 impl State {
     pub(super) fn learn(
         &mut self,
@@ -83,10 +90,10 @@ impl Service {
         }
         let state = match number {
             Some(number) => {
-                // Taking the turn keeps a version that is being deleted out of memory.
-                let _edit = model.edit_ignoring_log()?;
                 let state = Arc::new(State::new(number, self.predictor(model, number)?));
                 model.other.store(Some(state.clone()));
+                // It may have been deleted meanwhile.
+                self.version(model, number).inspect_err(|_| model.other.store(None))?;
                 state
             }
             None => self.load_live(&mut model.edit(&self.store)?)?.ok_or_else(|| {
@@ -102,7 +109,10 @@ impl Service {
 
     pub(super) fn predictor(&self, model: &Model, number: u32) -> Result<Predictor> {
         let stored = self.store.records.get(&model.tables.predictors().at(number))?;
-        stored.ok_or_else(|| super::versions::no_such_version(model, number))
+        // The store shows a new version before it is on disk.
+        stored
+            .filter(|_| number <= model.record().last_version)
+            .ok_or_else(|| super::versions::no_such_version(model, number))
     }
 
     /// `None` if the model has neither a version nor a learned row.
@@ -124,7 +134,7 @@ impl Service {
         };
         if let Some(segment) = log.segment.filter(|_| log.replay_from < log.bytes) {
             let entries = self.store.log(segment)?.entries(log.replay_from..log.bytes)?;
-            edit.writer.replay_work = self.replay(edit, &entries, &mut state)?;
+            edit.writer.replay_work = self.replay(edit, &entries, &mut state, Admit::Already)?;
         }
         let state = Arc::new(state);
         *edit.model.live.write() = Some(state.clone());
@@ -137,14 +147,21 @@ impl Service {
         edit: &Edit,
         entries: &[LogEntry],
         state: &mut State,
+        admit: Admit,
     ) -> Result<usize> {
         let Some(segment) = edit.record.log.segment else { return Ok(0) };
         let (log, spec, mut work) = (self.store.log(segment)?, edit.record.learn_spec, 0);
         for entry in entries {
             let batch = log.batch(entry)?;
-            let admitted =
-                state.predictor.admit(&batch, &Summary::of(&batch)?, spec, &edit.record.declared);
-            admitted.map_err(|error| error.after_rows(entry.rows.start as usize))?;
+            if admit == Admit::Again {
+                let admitted = state.predictor.admit(
+                    &batch,
+                    &Summary::of(&batch)?,
+                    spec,
+                    &edit.record.declared,
+                );
+                admitted.map_err(|error| error.after_rows(entry.rows.start as usize))?;
+            }
             (0..batch.rows()).try_for_each(|row| state.learn(&batch, row, spec).map(drop))?;
             work += state.learning_work(&batch);
         }

@@ -42,6 +42,8 @@ pub struct Edit<'a> {
     pub record: ModelRecord,
     pub change: Change,
     pub to_serve: Option<Arc<State>>,
+    /// Versions that the change deletes.
+    pub to_forget: Vec<u32>,
     pub model: &'a Model,
     pub writer: MutexGuard<'a, Writer>,
 }
@@ -94,7 +96,14 @@ impl Model {
         if writer.is_deleted {
             return Err(no_such_model(&record.name));
         }
-        Ok(Edit { record, change: Change::default(), to_serve: None, model: self, writer })
+        Ok(Edit {
+            record,
+            change: Change::default(),
+            to_serve: None,
+            to_forget: Vec::new(),
+            model: self,
+            writer,
+        })
     }
 }
 
@@ -130,6 +139,9 @@ impl Edit<'_> {
     pub fn commit(&mut self, store: &Store) -> Result<()> {
         store.records.commit(self.take_change()?)?;
         self.writer.receipts = HashMap::new();
+        for number in self.to_forget.drain(..) {
+            self.model.other.rcu(|other| other.clone().filter(|state| state.version != number));
+        }
         if let Some(state) = self.to_serve.take() {
             self.writer.replay_work = 0;
             let _freed_after_unlocking = self.model.live.write().replace(state);

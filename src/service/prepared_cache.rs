@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::learn::Prepared;
-use crate::store::JobRecord;
+use crate::store::{JobRecord, LogMark, LogRecord};
 
 const LIFE: Duration = Duration::from_secs(300);
 
@@ -18,8 +18,8 @@ struct Entry {
     model: Uuid,
     /// Uploads never change and their ids are never reused.
     uploads: Vec<u32>,
-    /// Rows are only ever added to a log or taken out of use, so these two counts tell which it has.
-    learned: Option<(u64, u64)>,
+    /// Deleting learned rows empties the cache, so the mark tells which it has.
+    learned: Option<LogMark>,
     prepared: Arc<Prepared>,
     used: Instant,
 }
@@ -58,6 +58,6 @@ impl PreparedCache {
     }
 }
 
-fn learned(job: &JobRecord) -> Option<(u64, u64)> {
-    job.learned.as_ref().map(|log| (log.rows, log.summary.rows))
+fn learned(job: &JobRecord) -> Option<LogMark> {
+    job.learned.as_ref().map(LogRecord::mark)
 }

@@ -63,16 +63,32 @@ impl Service {
         asked: Asked,
     ) -> Result<Prediction> {
         let model = self.model(model)?;
-        let is_small = |state: &&Arc<State>| state.predictor.work(&rows.batch) < INLINE_WORK;
-        let is_exact = |state: &&Arc<State>| {
-            number.is_none_or(|number| (state.version, state.learned_rows) == (number, 0))
-        };
         // Borrowing under the lock, unlike a clone of the `Arc`, never makes Learn copy the model.
-        if let Some(state) = model.live.read().as_ref().filter(is_exact).filter(is_small) {
-            self.residents.touch(&model);
-            return predict(state, &rows, asked);
+        let borrow =
+            move |live: &Option<Arc<State>>, rows: &Rows, most_work: fn(&State) -> usize| {
+                let is_exact = |state: &&State| {
+                    number.is_none_or(|number| (state.version, state.learned_rows) == (number, 0))
+                };
+                let state = live
+                    .as_deref()
+                    .filter(is_exact)
+                    .filter(|state| state.predictor.work(&rows.batch) < most_work(state))?;
+                Some(predict(state, rows, asked))
+            };
+        self.residents.touch(&model);
+        if let Some(prediction) =
+            model.live.try_read().and_then(|live| borrow(&live, &rows, |_| INLINE_WORK))
+        {
+            return prediction;
         }
-        self.offload(move |service| predict(&*service.state(&model, number)?, &rows, asked)).await
+        self.offload(move |service| {
+            // Learn waits for this, unless waiting would take longer than the copy.
+            let borrowed = borrow(&model.live.read(), &rows, |state| {
+                INLINE_WORK + 4 * state.predictor.bytes()
+            });
+            borrowed.unwrap_or_else(|| predict(&*service.state(&model, number)?, &rows, asked))
+        })
+        .await
     }
 
     pub fn begin_evaluation(

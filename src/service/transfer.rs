@@ -20,12 +20,18 @@ impl Service {
             .filter(|_| state.learned_rows == 0);
         let (training, file_layout) =
             (version.and_then(|version| version.training), model.record().file_layout.clone());
-        Export { predictor: Cow::Borrowed(&state.predictor), training, file_layout }.encode()
+        Export {
+            predictor: Cow::Borrowed(&state.predictor),
+            training,
+            file_layout,
+            learn_spec: model.record().learn_spec,
+        }
+        .encode()
     }
 
     /// Creates the model if need be.
     pub fn import_model(&self, name: &str, bytes: &[u8]) -> Result<VersionRecord> {
-        let Export { predictor, training, file_layout } = Export::decode(bytes)?;
+        let Export { predictor, training, file_layout, learn_spec } = Export::decode(bytes)?;
         let serve = |mut edit: super::model::Edit| {
             edit.record.file_layout = file_layout.or(edit.record.file_layout.take());
             self.serve_given(edit, predictor.into_owned(), training)
@@ -35,7 +41,9 @@ impl Service {
         let (model, version) = match self.model(name) {
             Err(Error::NotFound(_)) => {
                 let model = super::models::unsaved(name, Declaration::default())?;
-                let version = serve(model.edit(&self.store)?)?;
+                let mut edit = model.edit(&self.store)?;
+                edit.record.learn_spec = learn_spec.check()?;
+                let version = serve(edit)?;
                 self.models.write().insert(name.into(), model.clone());
                 drop(naming);
                 (model, version)

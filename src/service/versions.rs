@@ -6,18 +6,17 @@ use super::model::{Edit, Model};
 use super::{Page, PageRequest, Service};
 use crate::error::{Error, Result, quote, refuse};
 use crate::learn::{GivenWeights, Predictor};
-use crate::store::{RequestId, ServingReceipt, State, Training, VersionRecord};
+use crate::store::{LogMark, RequestId, ServingReceipt, State, Training, VersionRecord};
 
 impl Edit<'_> {
-    /// A rollback to it will set aside the learned rows from `learned_before` on.
     pub fn add_version(
         &mut self,
         predictor: &Predictor,
         training: Option<Training>,
-        learned_before: u64,
+        mark: LogMark,
     ) -> Result<VersionRecord> {
         let number = self.record.last_version + 1;
-        let version = VersionRecord { training, learned_before, ..describe(number, predictor) };
+        let version = VersionRecord { training, mark, ..describe(number, predictor) };
         self.change.put(self.tables().predictors().at(number), predictor)?;
         self.change.put(self.tables().versions().at(number), &version)?;
         self.record.last_version = number;
@@ -28,7 +27,7 @@ impl Edit<'_> {
     pub fn remove_version(&mut self, number: u32) {
         self.change.remove(self.tables().predictors().at(number));
         self.change.remove(self.tables().versions().at(number));
-        self.model.other.rcu(|other| other.clone().filter(|state| state.version != number));
+        self.to_forget.push(number);
     }
 }
 
@@ -42,7 +41,7 @@ pub fn describe(number: u32, predictor: &Predictor) -> VersionRecord {
         feature_count: predictor.encoder.feature_count() as u64,
         has_probabilities: predictor.has_probabilities(),
         training: None,
-        learned_before: 0,
+        mark: LogMark::default(),
     }
 }
 
@@ -68,7 +67,7 @@ impl Service {
         training: Option<Training>,
     ) -> Result<VersionRecord> {
         edit.record.admit(&predictor.shape())?;
-        let (turn, learned) = (edit.next_turn(), edit.record.log.rows);
+        let (turn, learned) = (edit.next_turn(), edit.record.log.mark());
         let version = edit.add_version(&predictor, training, learned)?;
         edit.serve(State::new(version.number, predictor), turn)?;
         self.prune(&mut edit)?;
@@ -116,14 +115,15 @@ impl Service {
             ))),
             None => {}
         }
-        let (version, before) = (self.version(&model, number)?, edit.record.log.summary.rows);
-        let abandoned = version.learned_before..edit.record.log.rows;
-        if !abandoned.is_empty() {
-            edit.record.log.set_aside.retain(|earlier| earlier.start < abandoned.start);
-            edit.record.log.set_aside.push(abandoned);
+        let (mark, mut set_aside) = (self.version(&model, number)?.mark, 0);
+        if mark != edit.record.log.mark() {
+            let in_use = edit.active_entries(&self.store)?;
+            edit.record.log.return_to(mark);
+            let abandoned = in_use.iter().filter(|entry| edit.record.log.is_set_aside(entry));
+            set_aside = abandoned.map(|entry| entry.rows.end - entry.rows.start).sum();
             self.recount(&mut edit)?;
         }
-        let (turn, set_aside) = (edit.next_turn(), before - edit.record.log.summary.rows);
+        let turn = edit.next_turn();
         edit.serve(State::new(number, self.predictor(&model, number)?), turn)?;
         if let Some(key) = receipt() {
             edit.change.put(key, &ServingReceipt { version: number, set_aside })?;

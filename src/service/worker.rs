@@ -12,6 +12,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use super::Service;
 use super::active_job::ActiveJob;
 use super::jobs::summarise;
+use super::live::Admit;
 use super::model::Edit;
 use super::queue::Next;
 use crate::data::{Batch, Samples};
@@ -97,13 +98,13 @@ impl Service {
             metrics: training_metrics,
             validation: validation_metrics,
         };
-        let learned_before = job.learned.as_ref().map_or(0, |log| log.rows);
-        let version = edit.add_version(&predictor, Some(training), learned_before)?.number;
+        let trained_on = job.learned.as_ref().map_or(0, |log| log.rows);
+        let version = edit.add_version(&predictor, Some(training), job.mark.clone())?.number;
         if job.promotes && job.place.turn > edit.record.serving_turn {
             let (mut state, mut missed) =
                 (State::new(version, predictor), edit.active_entries(&self.store)?);
-            missed.retain(|entry| entry.rows.start >= learned_before);
-            match self.replay(edit, &missed, &mut state) {
+            missed.retain(|entry| entry.rows.start >= trained_on);
+            match self.replay(edit, &missed, &mut state, Admit::Again) {
                 Ok(_) => {
                     edit.serve(State { progress: Progress::default(), ..state }, job.place.turn)?
                 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Training, codec};
 use crate::data::FileLayout;
 use crate::error::{Error, Invalid, Result};
-use crate::learn::Predictor;
+use crate::learn::{LearnSpec, Predictor};
 
 const MAGIC: &[u8] = b"PERCEPTD";
 
@@ -16,6 +16,7 @@ pub struct Export<'a> {
     pub predictor: Cow<'a, Predictor>,
     pub training: Option<Training>,
     pub file_layout: Option<FileLayout>,
+    pub learn_spec: LearnSpec,
 }
 
 impl Export<'_> {

@@ -127,10 +127,17 @@ impl Log {
     }
 
     /// The entries from `offset` on. What a crash left of an unacknowledged write is cut off: an
-    /// entry that the file ends within, or zeros. Anything else is damage.
+    /// entry that the file ends within or that ends in zeros, or just zeros. Anything else is damage.
     pub fn recover(&self, offset: u64) -> Result<Vec<LogEntry>> {
         let length = self.file.metadata()?.len();
-        let (entries, end) = self.scan(offset..length)?;
+        let (mut entries, mut end) = self.scan(offset..length)?;
+        let is_torn = |entry: &mut LogEntry| {
+            let mut checksum = [0; 4];
+            let is_blank = self.file.read_exact_at(&mut checksum, entry.bytes.end - 4).is_ok()
+                && checksum == [0; 4];
+            is_blank && self.batch(entry).is_err()
+        };
+        let torn = entries.pop_if(is_torn);
         if end < length {
             let mut rest = vec![0; (length - end) as usize];
             self.file.read_exact_at(&mut rest, end)?;
@@ -140,6 +147,9 @@ impl Log {
             if matches!(header, Some(None)) && rest.iter().any(|&byte| byte != 0) {
                 return Err(damaged());
             }
+        }
+        end = torn.map_or(end, |entry| entry.bytes.start - HEADER_BYTES);
+        if end < length {
             self.file.set_len(end)?;
         }
         if length > offset {

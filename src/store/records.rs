@@ -75,7 +75,24 @@ pub struct LogRecord {
     pub has_checkpoint: bool,
 }
 
+/// Which learned rows were in use at some moment.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LogMark {
+    pub rows: u64,
+    pub set_aside: Vec<Range<u64>>,
+}
+
 impl LogRecord {
+    pub fn mark(&self) -> LogMark {
+        LogMark { rows: self.rows, set_aside: self.set_aside.clone() }
+    }
+
+    /// Leaves in use just the rows that were then.
+    pub fn return_to(&mut self, LogMark { rows, set_aside }: LogMark) {
+        self.set_aside = set_aside;
+        self.set_aside.extend((rows < self.rows).then_some(rows..self.rows));
+    }
+
     pub fn count(&mut self, entry: &LogEntry, rows: &Summary) -> crate::error::Result<()> {
         (self.bytes, self.rows) = (entry.bytes.end, entry.rows.end);
         self.summary.add(rows)
@@ -162,6 +179,7 @@ pub struct JobRecord {
     pub uploads: Vec<u32>,
     /// The log as it was when the job was accepted, if it trains on the learned rows.
     pub learned: Option<LogRecord>,
+    pub mark: LogMark,
     pub promotes: bool,
     pub rows: u64,
     pub state: JobState,
@@ -229,8 +247,8 @@ pub struct VersionRecord {
     pub feature_count: u64,
     pub has_probabilities: bool,
     pub training: Option<Training>,
-    /// The learned rows from this number on came after it.
-    pub learned_before: u64,
+    /// Where a rollback to it returns to.
+    pub mark: LogMark,
 }
 
 /// How a job made a version.

@@ -214,6 +214,31 @@ fn wild_rows_are_refused_whole_or_leave_the_weights_finite() {
 }
 
 #[test]
+fn a_model_that_began_empty_gets_over_a_wild_row() {
+    let server = Server::start();
+    let classes = |seed| uniform(seed, 1000, 2, |x, _| json!({"label": (x[0] > x[1]).to_string()}));
+    let amounts = |seed| uniform(seed, 1000, 2, |x, _| json!({"target": x[0] - x[1]}));
+    let faults =
+        [json!({"values": [1e9, 0]}), json!({"weight": 1e30, "label": "false", "values": [1, 0]})];
+    for fault in faults {
+        let model = server.empty_model();
+        server.learn(
+            &model,
+            [classes(1), vec![merged(classes(2).remove(0), fault)], classes(3)].concat(),
+        );
+        assert!(server.accuracy(&model, classes(4)) > 0.95);
+    }
+    for fault in [json!({"values": [1e9, 0]}), json!({"target": 1e9})] {
+        let model = server.empty_model();
+        server.learn(
+            &model,
+            [amounts(1), vec![merged(amounts(2).remove(0), fault)], amounts(3)].concat(),
+        );
+        assert!(number(&server.metrics(&model, amounts(4))["rmse"]) < 0.05);
+    }
+}
+
+#[test]
 fn a_retry_learns_nothing_more_even_after_a_kill() {
     let mut server = Server::start();
     let model = server.empty_model();
@@ -243,7 +268,8 @@ fn a_torn_end_of_the_log_is_cut_off_but_damage_is_reported() {
         fs::read_dir(server.data_dir().join("samples")).unwrap().next().unwrap().unwrap().path();
     let (whole, expected) = (fs::read(&path).unwrap(), server.predict(&model, and()));
 
-    for tail in [&whole[..30], &whole[..100], &[0; 500]] {
+    let ending_in_zeros = [&whole[..100], &vec![0; whole.len() - 100]].concat();
+    for tail in [&whole[..30], &whole[..100], &[0; 500], &ending_in_zeros] {
         server.kill();
         fs::write(&path, [&whole, tail].concat()).unwrap();
         server.restart();

@@ -96,6 +96,22 @@ fn a_rollback_sets_bad_feedback_aside_and_cancels_pending_promotions() {
 }
 
 #[test]
+fn a_rollback_spares_earlier_rows_and_can_be_undone() {
+    let server = Server::start();
+    let model = server.model_with(and());
+    server.learn(&model, and());
+    server.wait(&server.call("StartJob", json!({"model": model, "uploadIds": [1]}))["job"]["id"]);
+    server.learn(&model, &and()[..3]);
+    server.train(&model, json!({}));
+
+    assert_eq!(serve(&server, &model, 1), 3);
+    assert_eq!(server.model(&model)["learnedSamples"], 4);
+    assert_eq!(serve(&server, &model, 2), 0);
+
+    assert_eq!(server.train(&model, json!({})).job["rows"], 11);
+}
+
+#[test]
 fn learned_rows_are_deleted_by_time_and_the_weights_stay() {
     let mut server = Server::start();
     let model = server.empty_model();
@@ -187,7 +203,9 @@ fn versions_in_use_are_spared_by_deletion_and_by_retention() {
 #[test]
 fn an_export_predicts_and_learns_the_same_bits_on_another_server() {
     let (here, there) = (Server::start(), Server::start());
-    let (model, unseen) = (here.model_with(mixed(1, 200)), mixed(3, 30));
+    let (model, unseen) = ("original".to_owned(), mixed(3, 30));
+    here.call("CreateModel", json!({"name": model, "learnSpec": {"learningRate": 0.5}}));
+    here.try_add(&model, mixed(1, 200)).unwrap();
     here.train(&model, json!({}));
     here.learn(&model, mixed(2, 50));
 

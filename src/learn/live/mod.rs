@@ -58,7 +58,7 @@ impl Predictor {
         let level = spec.level.unwrap_or(if is_by_hand { Level::Raw } else { Level::Standard });
         let loss = if task == Task::Regression { Loss::Squared } else { Loss::Log };
         let unit = if task == Task::Regression { 0.0 } else { 1.0 };
-        let mut optimiser = Optimiser::new(loss, unit, std::iter::empty(), 0.0);
+        let mut optimiser = Optimiser::new(loss, unit, std::iter::empty(), (0, 0.0));
         optimiser.is_joint = true;
         let (encoder, planes) =
             (Arc::new(Encoder::empty(level, declared.roles.clone())), Planes::zeros(1, (0, 0)));
@@ -140,7 +140,7 @@ impl Predictor {
             let example = Example {
                 row: block.row(0),
                 truth,
-                weight: weight.min(1e9) as f32,
+                weight: self.optimiser.temper(weight),
                 squared_norm,
                 position: 0,
             };

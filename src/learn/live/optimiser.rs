@@ -35,21 +35,33 @@ pub struct Optimiser {
     #[serde(with = "plain")]
     stiffness: Vec<u8>,
     bias_stiffness: f64,
+    /// The mean weight of the training rows, or else of the first row that is learned.
+    usual_weight: f64,
     /// Each weight's sum of squared gradients, from the first row that is learned.
     pub(super) squares: Option<Planes>,
 }
 
 impl Optimiser {
-    /// `curvatures` are along each weight, and `rows` is the training rows' total weight.
+    /// `curvatures` are along each weight, and the training rows have this number and mean weight.
     pub(in crate::learn) fn new(
         loss: Loss,
         unit: f64,
         curvatures: impl Iterator<Item = f32>,
-        rows: f64,
+        (rows, usual_weight): (usize, f64),
     ) -> Self {
         let stiffness = curvatures.map(|curvature| (curvature.to_bits() >> 23) as u8).collect();
-        let (targets, bias_stiffness) = (Running::default(), loss.usual_curvature() * rows);
-        Self { loss, is_joint: false, unit, targets, stiffness, bias_stiffness, squares: None }
+        let (targets, bias_stiffness) =
+            (Running::default(), loss.usual_curvature() * rows as f64 * usual_weight);
+        Self {
+            loss,
+            is_joint: false,
+            unit,
+            targets,
+            stiffness,
+            bias_stiffness,
+            usual_weight,
+            squares: None,
+        }
     }
 
     pub(in crate::learn) fn is_sound(&self, planes: &Planes) -> bool {
@@ -57,6 +69,14 @@ impl Optimiser {
             (squares.count(), squares.matrix.widths()) == (planes.count(), planes.matrix.widths())
         };
         self.stiffness.len() <= planes.features() && self.squares.as_ref().is_none_or(is_alike)
+    }
+
+    /// A row's weight, up to 100 times the usual.
+    pub(super) fn temper(&mut self, weight: f64) -> f32 {
+        if self.usual_weight == 0.0 {
+            self.usual_weight = weight;
+        }
+        weight.min(100.0 * self.usual_weight).min(1e9) as f32
     }
 
     /// Squares at which a weight's first step is its gradient over its stiffness.
