@@ -14,6 +14,9 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let descriptors = PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin");
     fs::write(descriptors, compiler.encode_file_descriptor_set())?;
-    tonic_prost_build::configure().bytes(".").compile_fds(compiler.file_descriptor_set())?;
+    tonic_prost_build::configure()
+        .bytes(".")
+        .codec_path("crate::proto::codec::Codec")
+        .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! What can go wrong, in the user's terms.
 
 use std::fmt::{self, Display};
+use std::io::ErrorKind;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -31,6 +32,8 @@ pub enum Error {
     Cancelled,
     #[error("the server is shutting down; try again")]
     ShuttingDown,
+    #[error("the server's disk is full, so nothing was stored; make room and try again")]
+    DiskFull,
     #[error("stored data is damaged: {0}")]
     Damaged(String),
     /// A fault of the server's own. The cause may name its files, so only the log gets it.
@@ -53,9 +56,13 @@ impl Error {
 
     /// The words for a caller. An internal cause is logged instead.
     pub fn disclose(&self) -> String {
-        if let Self::Internal(cause) = self {
-            tracing::error!(%cause, "internal error");
-            return "the server failed; its log has the cause".into();
+        match self {
+            Self::Internal(cause) => {
+                tracing::error!(%cause, "internal error");
+                return "the server failed; its log has the cause".into();
+            }
+            Self::Damaged(_) | Self::DiskFull => tracing::error!(error = %self, "storage fault"),
+            _ => {}
         }
         self.to_string()
     }
@@ -63,7 +70,12 @@ impl Error {
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::Internal(format!("storage failed: {error}"))
+        match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
+                Self::DiskFull
+            }
+            _ => Self::Internal(format!("storage failed: {error}")),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The `perceptd` command. Results go to standard output; progress and notes go to standard error.
 
+mod backup;
 mod connect;
 mod evaluate;
 mod explain;
@@ -7,6 +8,7 @@ mod files;
 mod history;
 mod json;
 mod learn;
+mod log;
 mod manage;
 mod predict;
 mod report;
@@ -14,13 +16,13 @@ mod serve;
 mod train;
 mod transfer;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
 use clap::{Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
 
 use self::connect::Remote;
 
@@ -43,6 +45,9 @@ struct Arguments {
     /// A certificate authority to trust for --server, in PEM. A token for it goes in PERCEPTD_TOKEN.
     #[arg(long, global = true, env = "PERCEPTD_CA_CERT", value_name = "FILE")]
     ca_cert: Option<PathBuf>,
+    /// Change one of this process's limits, as in job-memory=512MiB or classes=50000.
+    #[arg(long = "limit", global = true, env = "PERCEPTD_LIMITS", value_delimiter = ',', value_parser = set_limit, value_name = "NAME=VALUE")]
+    _limits: Vec<()>,
     #[command(subcommand)]
     command: Command,
 }
@@ -80,17 +85,26 @@ enum Command {
     Export(transfer::Export),
     /// Serve an exported file as a new version, creating the model if need be.
     Import(transfer::Import),
+    /// Write every model, with its samples, jobs and versions, to one file.
+    Backup(backup::Backup),
+    /// Make a new data directory from a backup.
+    Restore(backup::Restore),
+}
+
+fn set_limit(setting: &str) -> Result<(), String> {
+    let (name, value) = setting.split_once('=').ok_or("write NAME=VALUE")?;
+    let most =
+        value.trim().parse::<ByteSize>().map_err(|_| "write a number, as in 5000 or 512MiB")?;
+    crate::server::set_limit(name.trim(), most.0 as usize)
 }
 
 pub fn run() -> ExitCode {
     let arguments = Arguments::parse();
-    tracing_subscriber::fmt()
-        .with_env_filter(
-            EnvFilter::try_from_env("PERCEPTD_LOG").unwrap_or_else(|_| "perceptd=info".into()),
-        )
-        .with_ansi(io::stderr().is_terminal())
-        .with_writer(io::stderr)
-        .init();
+    log::begin(if let Command::Serve(serve) = &arguments.command {
+        Some(serve.log_format)
+    } else {
+        None
+    });
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(execute(arguments));
         // A reader may still be blocked on standard input.
@@ -115,10 +129,18 @@ pub fn run() -> ExitCode {
     ExitCode::FAILURE
 }
 
-async fn execute(Arguments { data_dir, server, ca_cert, command }: Arguments) -> Result<()> {
-    if let Command::Serve(serve) = command {
-        return serve.run(data_dir).await;
-    }
+async fn execute(Arguments { data_dir, server, ca_cert, command, .. }: Arguments) -> Result<()> {
+    let command = match command {
+        Command::Serve(serve) => return serve.run(data_dir).await,
+        Command::Restore(restore) => {
+            ensure!(
+                server.is_none(),
+                "restore makes a data directory on this machine, and takes no --server"
+            );
+            return restore.run(&data_dir);
+        }
+        other => other,
+    };
     let may_create = matches!(
         &command,
         Command::Train(_)
@@ -132,7 +154,8 @@ async fn execute(Arguments { data_dir, server, ca_cert, command }: Arguments) ->
     };
     let client = &remote.client;
     let outcome = match command {
-        Command::Serve(_) => Ok(()),
+        Command::Serve(_) | Command::Restore(_) => Ok(()),
+        Command::Backup(backup) => backup.run(client).await,
         Command::Train(train) => train.run(client).await,
         Command::Evaluate(evaluate) => evaluate.run(client).await,
         Command::Predict(predict) => predict.run(client).await,

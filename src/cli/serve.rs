@@ -8,6 +8,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tonic::transport::Identity;
 
+use super::log::LogFormat;
 use super::{print, read_text};
 use crate::server::{self, Config, Listener, Security};
 
@@ -31,9 +32,9 @@ pub struct Serve {
     /// How many threads each job may use. By default, one for each core.
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// About how much memory models may take before the least recently used are unloaded.
-    #[arg(long, default_value_t = Config::DEFAULT_MODEL_MEBIBYTES, value_name = "MIB")]
-    model_memory: usize,
+    /// How to write the log. PERCEPTD_LOG sets its level, as in perceptd=debug.
+    #[arg(long, default_value = "text", value_name = "FORMAT")]
+    pub log_format: LogFormat,
 }
 
 impl Serve {
@@ -49,14 +50,11 @@ impl Serve {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
             }
+            tracing::info!("stopping");
         };
-        let config = Config {
-            jobs: self.jobs,
-            threads: self.threads,
-            model_memory: self.model_memory.saturating_mul(1 << 20),
-            data_dir,
-        };
+        let config = Config { jobs: self.jobs, threads: self.threads, data_dir };
         let running = server::start(config, Listener::Tcp(listener, security), shutdown).await?;
+        tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "started");
         // A server is still of use when nobody reads its output.
         print(format_args!("listening on {address}")).ok();
         Ok(running.await?)

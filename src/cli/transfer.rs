@@ -3,8 +3,10 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt};
+use tonic::Status;
 
 use super::{note, print, report};
 use crate::client::Client;
@@ -31,19 +33,29 @@ pub struct Import {
 impl Export {
     pub async fn run(self, client: &Client) -> Result<()> {
         let request = pb::ExportModelRequest { model: self.model, version: self.version };
-        let mut pieces = client.models().export_model(request).await?.into_inner();
-        // An export that fails leaves any earlier file of that name as it was.
-        let (name, folder) = (self.file.display(), self.file.parent().unwrap_or(Path::new("")));
-        let mut file = tempfile::NamedTempFile::new_in(folder)
-            .with_context(|| format!("cannot write {name}"))?;
-        while let Some(piece) = pieces.message().await? {
-            file.write_all(&piece.data)?;
-        }
-        file.as_file().sync_all()?;
-        file.persist(&self.file)?;
-        note(format_args!("wrote {name}"));
-        Ok(())
+        let pieces = client.models().export_model(request).await?.into_inner();
+        save(pieces.map_ok(|piece| piece.data), &self.file).await
     }
+}
+
+/// Writes a file that only its owner can read. A failure leaves any earlier one as it was.
+pub async fn save(
+    mut pieces: impl Stream<Item = Result<Bytes, Status>> + Unpin,
+    path: &Path,
+) -> Result<()> {
+    let failed = || format!("cannot write {}", path.display());
+    // Renaming would replace a device or a pipe.
+    ensure!(!path.exists() || path.is_file(), "{}: it is not a regular file", failed());
+    let folder = Path::new(".").join(path.parent().unwrap_or(path));
+    let mut file = tempfile::NamedTempFile::new_in(&folder).with_context(failed)?;
+    while let Some(piece) = pieces.try_next().await? {
+        file.write_all(&piece).with_context(failed)?;
+    }
+    file.as_file().sync_all().with_context(failed)?;
+    file.persist(path).with_context(failed)?;
+    std::fs::File::open(folder)?.sync_all()?;
+    note(format_args!("wrote {}", path.display()));
+    Ok(())
 }
 
 impl Import {

@@ -1,23 +1,26 @@
 //! A Rust client: the generated stubs, and the calls that take more than one message.
 
 use std::io;
+use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Error as TransportError};
 use tonic::{Code, Request, Status};
 
-use crate::data::limits::MESSAGE_BYTES;
 use crate::proto as pb;
 use crate::proto::model_service_client::ModelServiceClient;
 use crate::proto::prediction_service_client::PredictionServiceClient;
 use crate::proto::training_service_client::TrainingServiceClient;
 use crate::proto::watch_job_response::Event;
+
+const REPLY_BYTES: usize = 1 << 30;
 
 /// A connection to a server. Clones share it.
 #[derive(Clone, Debug)]
@@ -96,15 +99,15 @@ impl Client {
     }
 
     pub fn models(&self) -> ModelServiceClient<Connection> {
-        ModelServiceClient::new(self.channel.clone()).max_decoding_message_size(MESSAGE_BYTES)
+        ModelServiceClient::new(self.channel.clone()).max_decoding_message_size(REPLY_BYTES)
     }
 
     pub fn training(&self) -> TrainingServiceClient<Connection> {
-        TrainingServiceClient::new(self.channel.clone()).max_decoding_message_size(MESSAGE_BYTES)
+        TrainingServiceClient::new(self.channel.clone()).max_decoding_message_size(REPLY_BYTES)
     }
 
     pub fn prediction(&self) -> PredictionServiceClient<Connection> {
-        PredictionServiceClient::new(self.channel.clone()).max_decoding_message_size(MESSAGE_BYTES)
+        PredictionServiceClient::new(self.channel.clone()).max_decoding_message_size(REPLY_BYTES)
     }
 
     pub async fn find_model(&self, name: &str) -> Result<Option<pb::Model>, Status> {
@@ -134,7 +137,11 @@ impl Client {
         let messages =
             chunks.map(move |chunk| chunk.map(message)).chain(stream::iter([Ok(commit)]));
         let reply =
-            send(first, messages, async |messages| self.training().add_samples(messages).await);
+            send(
+                first,
+                messages,
+                |messages| async move { self.training().add_samples(messages).await },
+            );
         Ok(reply.await?.upload.unwrap_or_default())
     }
 
@@ -147,7 +154,8 @@ impl Client {
         let message =
             |columns| pb::EvaluateRequest { columns: Some(columns), ..Default::default() };
         let messages = chunks.map(move |chunk| chunk.map(message));
-        send(first, messages, async |messages| self.prediction().evaluate(messages).await).await
+        send(first, messages, |messages| async move { self.prediction().evaluate(messages).await })
+            .await
     }
 
     /// Passes each of a job's events to `see` once, and returns the finished job. It rides out a
@@ -190,17 +198,34 @@ impl Client {
 
 /// Makes a streaming call whose messages may fail. A failure ends the stream, and is returned in
 /// place of whatever the server makes of that.
-async fn send<M: Send + 'static, R, E: From<Status> + Send + 'static>(
+async fn send<
+    M: Send + 'static,
+    R,
+    E: From<Status> + Send + 'static,
+    F: Future<Output = Result<tonic::Response<R>, Status>>,
+>(
     first: M,
     rest: impl Stream<Item = Result<M, E>> + Send + 'static,
-    call: impl AsyncFnOnce(stream::BoxStream<'static, M>) -> Result<tonic::Response<R>, Status>,
+    call: impl FnOnce(ReceiverStream<M>) -> F,
 ) -> Result<R, E> {
-    let (report, failure) = std::sync::mpsc::channel();
-    let rest = rest
-        .scan((), move |(), message| std::future::ready(message.map_err(|e| report.send(e)).ok()));
-    let reply = call(stream::iter([first]).chain(rest).boxed()).await;
-    match failure.try_recv() {
-        Ok(failure) => Err(failure),
-        Err(_) => Ok(reply?.into_inner()),
+    let (sender, messages) = tokio::sync::mpsc::channel(1);
+    let feed = async move {
+        let mut all = pin!(stream::iter([Ok(first)]).chain(rest));
+        while let Some(message) = all.try_next().await? {
+            if sender.send(message).await.is_err() {
+                break;
+            }
+        }
+        Ok::<_, E>(())
+    };
+    let mut reply = pin!(call(ReceiverStream::new(messages)));
+    tokio::select! {
+        biased;
+        fed = feed => {
+            // The server has let go of an unfinished upload by the time that it replies.
+            let reply = reply.await;
+            fed.and_then(|()| Ok(reply?.into_inner()))
+        }
+        reply = &mut reply => Ok(reply?.into_inner()),
     }
 }

@@ -232,7 +232,12 @@ impl Column {
                     refuse!(invalid(out_of_range(numbers.get(at))).at(at / kind.width()));
                 }
             }
-            Values::Strings(strings) => check_count(strings.len(), rows).map_err(invalid)?,
+            Values::Strings(strings) => {
+                check_count(strings.len(), rows).map_err(invalid)?;
+                if strings.bytes() > limits::TEXT.most() {
+                    strings.iter().try_for_each(|string| limits::TEXT.check(string.len()))?;
+                }
+            }
             Values::Sparse(sparse) => {
                 check_count(sparse.offsets().len(), rows + 1)
                     .map_err(|problem| invalid(format!("offsets {problem}")))?;

@@ -34,6 +34,8 @@ pub struct BatchBuilder {
     next_position: usize,
     /// The size of a row once its missing values are filled in.
     row_bytes: usize,
+    /// How much of all the rows' size is of values that were set.
+    given_bytes: usize,
     labels: Strings,
     targets: Vec<f64>,
     weights: Vec<f64>,
@@ -48,6 +50,7 @@ impl BatchBuilder {
     pub fn set(&mut self, name: &str, cell: Cell) -> Result<()> {
         let position = self.position(name, cell.kind())?;
         self.next_position = position + 1;
+        self.given_bytes += filled_bytes(cell.kind());
         let (row, column) = (self.rows, &mut self.columns[position]);
         let invalid = |problem: String| Invalid::column(name, problem).at(row);
         column.kind.admit(name, cell.kind()).map_err(|invalid| invalid.at(row))?;
@@ -88,8 +91,8 @@ impl BatchBuilder {
             return Ok(position);
         }
         limits::COLUMNS.check(self.columns.len() + 1)?;
-        self.row_bytes += size_of::<f64>() * kind.width().max(1);
-        limits::BATCH_BYTES.check(self.row_bytes * (self.rows + 1))?;
+        self.row_bytes += filled_bytes(kind);
+        self.check_gaps()?;
         self.positions.insert(name.into(), self.columns.len());
         self.columns.push(GrowingColumn::new(name, kind));
         Ok(self.columns.len() - 1)
@@ -117,7 +120,17 @@ impl BatchBuilder {
         }
         self.rows += 1;
         self.next_position = 0;
-        limits::BATCH_BYTES.check(self.row_bytes * self.rows)
+        self.check_gaps()
+    }
+
+    /// The size of the rows so far, but for their strings and sparse values.
+    pub fn filled_bytes(&self) -> usize {
+        self.row_bytes * self.rows
+    }
+
+    /// Gaps take no room on the wire, but do in memory.
+    fn check_gaps(&self) -> Result<()> {
+        limits::EXPANSION.check(self.filled_bytes().saturating_sub(4 * self.given_bytes))
     }
 
     pub fn finish(self) -> Result<Batch> {
@@ -138,6 +151,10 @@ impl BatchBuilder {
         let columns = columns.into_iter().map(|column| column.finish(rows));
         Batch::new(rows, columns.collect::<Result<_>>()?, truth, weights)
     }
+}
+
+fn filled_bytes(kind: Kind) -> usize {
+    size_of::<f64>() * kind.width().max(1)
 }
 
 /// Its kind says which of the lists are in use.

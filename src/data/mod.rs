@@ -25,7 +25,7 @@ pub use schema::{FileLayout, Kind, Role, Schema, Task, check_name, natural_order
 pub(crate) use sparse::with_sparse;
 pub use sparse::{Indices, SparseRows, widen};
 pub use strings::Strings;
-pub use subset::{Loaded, Subset};
+pub use subset::{Complement, Loaded, Subset};
 pub use summary::{Declaration, MissingCounts, Summary};
 
 use crate::error::Result;

@@ -38,6 +38,31 @@ impl Samples for Subset<'_> {
     }
 }
 
+/// The samples that are not in a subset.
+pub struct Complement<'a>(pub &'a Subset<'a>);
+
+impl Samples for Complement<'_> {
+    fn rows(&self) -> usize {
+        self.0.all.rows() - self.0.rows.len()
+    }
+
+    fn scan(&self, rows: Range<usize>, visit: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()> {
+        let Subset { all, rows: absent } = self.0;
+        // The row that has `rows.start` others before it.
+        let (mut first, mut skipped) = (rows.start, 0);
+        while let more @ 1.. = absent[skipped..].partition_point(|&row| row <= first) {
+            (first, skipped) = (first + more, skipped + more);
+        }
+        let mut absent = absent[skipped..].iter().peekable();
+        let mut wanted = (first..).filter(|row| absent.next_if_eq(&row).is_none());
+        for block in super::ranges(rows.len(), super::BLOCK_ROWS) {
+            let rows = wanted.by_ref().take(block.len()).collect();
+            Subset { all: *all, rows }.scan(0..block.len(), visit)?;
+        }
+        Ok(())
+    }
+}
+
 /// Samples in memory, for reading many times over.
 pub struct Loaded {
     /// Each batch, and its rows among those loaded.

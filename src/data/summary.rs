@@ -38,7 +38,6 @@ impl Summary {
         if let Truth::Labels(labels) = truth {
             let mut counts = HashMap::new();
             labels.iter().for_each(|label| *counts.entry(label).or_insert(0) += 1);
-            limits::CLASSES.check(counts.len())?;
             summary.labels = counts.into_iter().map(|(label, rows)| (label.into(), rows)).collect();
         }
         Ok(summary)
@@ -51,7 +50,7 @@ impl Summary {
     }
 
     /// Adds rows that [`Declaration::admit`] has let through.
-    pub fn add(&mut self, other: &Self) -> Result<()> {
+    pub fn add(&mut self, other: &Self) {
         fn add_counts(totals: &mut BTreeMap<String, u64>, counts: &BTreeMap<String, u64>) {
             counts.iter().for_each(|(key, count)| *totals.entry(key.clone()).or_default() += count);
         }
@@ -60,6 +59,9 @@ impl Summary {
         self.schema.extend(other.schema.clone());
         add_counts(&mut self.labels, &other.labels);
         add_counts(&mut self.present, &other.present);
+    }
+
+    pub fn check_size(&self) -> Result<()> {
         limits::COLUMNS.check(self.schema.len())?;
         limits::WIDTH.check(self.schema.values().map(|kind| kind.width()).sum())?;
         limits::CLASSES.check(self.labels.len())

@@ -41,7 +41,7 @@ impl Coverage {
                 *self.missing.entry(name.clone()).or_default() += missing as u64;
             }
         }
-        if self.unused.len() < limits::COLUMNS.most {
+        if self.unused.len() < limits::COLUMNS.most() {
             let unused = batch.columns().iter().filter(|column| !schema.contains_key(&column.name));
             self.unused.extend(unused.map(|column| column.name.clone()));
         }

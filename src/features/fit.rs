@@ -11,7 +11,7 @@ use super::numbers::{Moments, NumberColumn};
 use super::vocabulary::TermCounts;
 use super::words::Words;
 use super::{Encoder, FeatureSpec, Level};
-use crate::data::{BLOCK_ROWS, Kind, Role, Samples, Schema, Values, ranges};
+use crate::data::{BLOCK_ROWS, Kind, Role, Samples, Schema, Values, limits, ranges};
 use crate::error::Result;
 
 /// The samples are surveyed in this many stripes, whatever the number of threads, so that sums are
@@ -49,6 +49,16 @@ impl Survey {
             }
             (Self::Indices(indices), Values::Sparse(sparse)) => indices.see(sparse),
             _ => {}
+        }
+    }
+
+    /// At least how many distinct terms it has met.
+    fn terms(&self) -> usize {
+        match self {
+            Self::Nothing | Self::Moments(_) => 0,
+            Self::Categories(counts) => counts.len(),
+            Self::Words(grains) => grains.iter().map(|(_, counts)| counts.len()).sum(),
+            Self::Indices(indices) => indices.hashed(),
         }
     }
 
@@ -107,7 +117,7 @@ impl Encoder {
                     for ((name, _), survey) in columns.iter().zip(&mut surveys) {
                         batch.column(name).into_iter().for_each(|values| survey.see(values));
                     }
-                    Ok(())
+                    limits::FEATURES.check(surveys.iter().map(Survey::terms).sum())
                 })?;
             }
             Ok(surveys)

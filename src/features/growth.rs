@@ -210,15 +210,9 @@ impl Growth {
         self.columns.push(column);
     }
 
-    /// Gives features to a row's new keys, up to `most` in all. `is_fixed` says whether the rest of
-    /// the encoder has a column's key already.
-    pub fn extend(
-        &mut self,
-        batch: &Batch,
-        row: usize,
-        most: usize,
-        is_fixed: impl Fn(&str, &str) -> bool,
-    ) {
+    /// Gives features to a row's new keys. `is_fixed` says whether the rest of the encoder has a
+    /// column's key already.
+    pub fn extend(&mut self, batch: &Batch, row: usize, is_fixed: impl Fn(&str, &str) -> bool) {
         let (mut scratch, mut new) = Default::default();
         for (number, column) in self.columns.iter_mut().enumerate() {
             let Some(values) = batch.column(&column.name).filter(|values| values.dense().is_none())
@@ -233,9 +227,7 @@ impl Growth {
                 _ => {}
             });
             for term in new.drain(..) {
-                if self.origins.len() < most
-                    && column.keys.intern(&term) as usize == column.ids.len()
-                {
+                if column.keys.intern(&term) as usize == column.ids.len() {
                     self.origins.push((number as u32, column.ids.len() as u32));
                     column.ids.push(self.origins.len() as u32 - 1);
                     column.statistics.extend(values.sparse().map(|_| Running::default()));

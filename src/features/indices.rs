@@ -156,6 +156,14 @@ impl IndexSurvey {
         });
     }
 
+    /// How many indices it keeps beyond its table, whose size is bounded.
+    pub fn hashed(&self) -> usize {
+        match self {
+            Self::Presence(seen) => seen.large.len(),
+            Self::Magnitudes(largest) => largest.large.len(),
+        }
+    }
+
     pub fn merge(&mut self, other: Self) {
         match (self, other) {
             (Self::Presence(ours), Self::Presence(theirs)) => ours.merge(theirs),

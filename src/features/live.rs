@@ -6,7 +6,7 @@ use super::encoder::{Placed, SparseColumn, Terms};
 use super::growth::{GrowingColumn, Opening, Reading};
 use super::ngrams::Grain;
 use super::{Encoder, Level};
-use crate::data::{Batch, Role, Values};
+use crate::data::{Batch, Column, Role, Values};
 use crate::error::Invalid;
 
 impl Encoder {
@@ -38,15 +38,24 @@ impl Encoder {
         })
     }
 
-    /// Gives features to what is new in a row, until there are `most` in all.
-    pub fn extend(&mut self, batch: &Batch, row: usize, most: usize) {
+    /// No fewer than the features that a batch could add.
+    pub fn most_new(&self, batch: &Batch) -> usize {
+        let most = |column: &Column| match &column.values {
+            // Each byte may begin a word and a pair.
+            Values::Strings(strings) => 2 * strings.bytes(),
+            Values::Sparse(sparse) => sparse.values().len(),
+            _ if self.schema.contains_key(&column.name) => 0,
+            dense => dense.kind().width(),
+        };
+        batch.columns().iter().map(most).sum()
+    }
+
+    /// Gives features to what is new in a row.
+    pub fn extend(&mut self, batch: &Batch, row: usize) {
         if self.began_empty() {
             for column in batch.columns() {
                 let kind = column.values.kind();
-                if !self.schema.contains_key(&column.name)
-                    && column.values.is_present(row)
-                    && self.feature_count() + kind.width() <= most
-                {
+                if !self.schema.contains_key(&column.name) && column.values.is_present(row) {
                     self.schema.insert(column.name.clone(), kind);
                     self.growth.open(&column.name, kind);
                 }
@@ -59,7 +68,7 @@ impl Encoder {
             };
             self.growth.columns = self.sparse.iter().filter_map(begin).collect();
         }
-        let room = most.saturating_sub(self.feature_count() - self.growth.len());
+
         // Of a text column's two entries, the one for words comes first.
         let is_fixed = |name: &str, key: &str| match self
             .sparse
@@ -74,7 +83,7 @@ impl Encoder {
             }
             None => false,
         };
-        self.growth.extend(batch, row, room, is_fixed);
+        self.growth.extend(batch, row, is_fixed);
     }
 
     pub fn observe(&mut self, batch: &Batch, row: usize) {

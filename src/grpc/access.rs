@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use subtle::ConstantTimeEq;
 use tonic::codegen::http;
-use tonic::service::{Interceptor, InterceptorLayer};
 use tonic::{Request, Status};
 
 use crate::error::quote;
@@ -25,6 +24,7 @@ impl Right {
     fn needed_for(path: &str) -> Option<Self> {
         match path.trim_start_matches('/').split_once('/').unwrap_or_default() {
             ("grpc.health.v1.Health", _) => None,
+            _ if path == "/metrics" => Some(Self::Predict),
             (
                 "grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection",
                 _,
@@ -91,54 +91,27 @@ impl FromStr for Tokens {
     }
 }
 
-/// Checks each call's token before its messages are read. Without tokens, anyone may do anything.
-#[derive(Clone)]
-pub struct Gate(Option<Tokens>);
-
-/// Interceptors are not told which call they are intercepting.
-#[derive(Clone)]
-struct Needed(Option<Right>);
-
-impl Gate {
-    pub fn layer(tokens: Option<Tokens>) -> InterceptorLayer<Self> {
-        InterceptorLayer::new(Self(tokens))
+/// Checks a request's token, before its messages are read.
+pub fn authorise<B>(tokens: Option<&Tokens>, request: &http::Request<B>) -> Result<Scope, Status> {
+    let guard = tokens.and_then(|tokens| Some((tokens, Right::needed_for(request.uri().path())?)));
+    let Some((Tokens(tokens), needed)) = guard else { return Ok(Scope(Arc::default())) };
+    let header = request.headers().get("authorization").and_then(|value| value.to_str().ok());
+    let sent = header
+        .and_then(|value| value.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let sent = sent.map_or("", |(_, secret)| secret.trim());
+    // Every token is compared in full, so the time says nothing about how near a guess was.
+    let matching = tokens.iter().fold(None, |found, token| {
+        if token.secret.as_bytes().ct_eq(sent.as_bytes()).into() { Some(token) } else { found }
+    });
+    let token = matching.ok_or_else(|| {
+        Status::unauthenticated("send a valid token, as `authorization: Bearer TOKEN`")
+    })?;
+    if token.right < needed {
+        let message = format!("this call needs a token with the {needed:?} right");
+        return Err(Status::permission_denied(message.to_lowercase()));
     }
-
-    /// Must come before the layer.
-    pub fn note_call<Body>(mut request: http::Request<Body>) -> http::Request<Body> {
-        let needed = Needed(Right::needed_for(request.uri().path()));
-        request.extensions_mut().insert(needed);
-        request
-    }
-}
-
-impl Interceptor for Gate {
-    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        let needed = request.extensions().get().map_or(Some(Right::Admin), |&Needed(right)| right);
-        let Some((Tokens(tokens), needed)) = self.0.as_ref().zip(needed) else {
-            request.extensions_mut().insert(Scope(Arc::default()));
-            return Ok(request);
-        };
-        let header = request.metadata().get("authorization").and_then(|value| value.to_str().ok());
-        let sent = header
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let sent = sent.map_or("", |(_, secret)| secret.trim());
-        // Every token is compared in full, so the time says nothing about how near a guess was.
-        let matching = tokens.iter().fold(None, |found, token| {
-            if token.secret.as_bytes().ct_eq(sent.as_bytes()).into() { Some(token) } else { found }
-        });
-        let token = matching.ok_or_else(|| {
-            Status::unauthenticated("send a valid token, as `authorization: Bearer TOKEN`")
-        })?;
-        if token.right < needed {
-            return Err(Status::permission_denied(
-                format!("this call needs a token with the {needed:?} right").to_lowercase(),
-            ));
-        }
-        request.extensions_mut().insert(token.scope.clone());
-        Ok(request)
-    }
+    Ok(token.scope.clone())
 }
 
 /// The prefix of the model names that a caller may use.

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use prost::Message;
 use tonic::{Request, Status, Streaming};
 
 use super::access::{Addressed, Scope};
 use crate::error::{Invalid, Result, quote};
-use crate::proto::Sent;
+use crate::proto::{METER, Sent};
 use crate::service::{Rows, Service};
 
-/// Small messages are gathered up to this size, since each trip off the runtime has its price.
-const GATHER_BYTES: usize = 256 << 10;
+/// Small messages are gathered up to this much memory, since each trip off the runtime has its price.
+const GATHER_BYTES: usize = 1 << 20;
 
 /// Takes a stream's rows, off the runtime.
 pub trait Sink: Send + 'static {
@@ -44,7 +43,7 @@ pub fn check_model(first: &str, later: &str) -> Result<(), Invalid> {
 }
 
 /// Feeds `first` and the rest of the stream to a sink.
-pub async fn drain<M: Message, S: Sink>(
+pub async fn drain<M, S: Sink>(
     service: &Arc<Service>,
     first: M,
     mut stream: Streaming<M>,
@@ -54,7 +53,7 @@ pub async fn drain<M: Message, S: Sink>(
     let (mut gathered, mut bytes) = (Vec::new(), 0);
     let mut next = Some(first);
     while let Some(message) = next {
-        bytes += message.encoded_len();
+        bytes += METER.with(|meter| meter.decoded_bytes());
         match (unpack(message)?, gathered.last_mut()) {
             (Sent::Rows(more), Some(Sent::Rows(rows))) => rows.extend(more),
             (sent, _) => gathered.push(sent),

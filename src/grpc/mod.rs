@@ -1,7 +1,11 @@
 //! Thin gRPC handlers over the service.
 
 mod access;
+mod budget;
+mod call;
+mod front;
 mod inbound;
+mod methods;
 mod models;
 mod prediction;
 mod status;
@@ -9,12 +13,13 @@ mod training;
 
 use std::sync::Arc;
 
-pub use access::{Gate, Tokens};
+pub use access::Tokens;
+pub use front::Front;
 use tonic::codec::CompressionEncoding::Gzip;
 use tonic::service::Routes;
 use tonic::{Response, Status};
 
-use crate::data::limits::MESSAGE_BYTES;
+use crate::data::limits;
 use crate::error::{Error, Result};
 use crate::proto::DESCRIPTORS;
 use crate::proto::model_service_server::{self, ModelServiceServer};
@@ -49,14 +54,15 @@ pub async fn routes(service: &Arc<Service>) -> Result<Routes> {
     macro_rules! serve {
         ($server:ident) => {
             $server::new(Handlers(service.clone()))
-                .max_decoding_message_size(MESSAGE_BYTES)
+                .max_decoding_message_size(limits::MESSAGE.most())
                 .accept_compressed(Gzip)
         };
     }
-    Ok(Routes::new(health)
+    Ok(Routes::new(health.max_decoding_message_size(1024))
         .add_service(reflection().build_v1().map_err(internal)?)
         .add_service(reflection().build_v1alpha().map_err(internal)?)
         .add_service(serve!(ModelServiceServer))
         .add_service(serve!(TrainingServiceServer))
-        .add_service(serve!(PredictionServiceServer)))
+        .add_service(serve!(PredictionServiceServer))
+        .prepare())
 }

@@ -1,15 +1,21 @@
 //! `ModelService`.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::access::{Scope, admit};
-use super::{Handlers, Reply, inbound};
+use super::{Handlers, Reply, budget, inbound};
 use crate::data::{limits, ranges};
+use crate::error::Error;
 use crate::proto as pb;
 use crate::proto::model_service_server::ModelService;
-use crate::service::{ModelView, PageRequest, RequestId};
+use crate::service::{ModelView, PageRequest, RequestId, Service};
 
 #[tonic::async_trait]
 impl ModelService for Handlers {
@@ -118,15 +124,35 @@ impl ModelService for Handlers {
         request: Request<pb::ExportModelRequest>,
     ) -> Reply<Self::ExportModelStream> {
         let pb::ExportModelRequest { model, version } = admit(request)?;
-        let file = Bytes::from(
-            self.0.offload(move |service| service.export_model(&model, version)).await?,
-        );
-        let pieces = stream::iter(ranges(file.len(), 1 << 20));
-        Ok(Response::new(
-            pieces
-                .map(move |piece| Ok(pb::ExportModelResponse { data: file.slice(piece) }))
-                .boxed(),
-        ))
+        let file = self.0.offload(move |service| service.export_model(&model, version)).await?;
+        let held = (budget::BYTES.take(file.len())?, Bytes::from(file));
+        let pieces = stream::iter(ranges(held.1.len(), 1 << 20));
+        let reply = move |piece| {
+            let (_share, file) = &held;
+            Ok(pb::ExportModelResponse { data: file.slice(piece) })
+        };
+        Ok(Response::new(pieces.map(reply).boxed()))
+    }
+
+    type BackupStream = BoxStream<'static, Result<pb::BackupResponse, Status>>;
+
+    async fn backup(&self, request: Request<pb::BackupRequest>) -> Reply<Self::BackupStream> {
+        Scope::of(request)?.0.check("")?;
+        let ((sender, pieces), runtime) = (mpsc::channel(2), Handle::current());
+        // While it waits, deleted data keeps its room.
+        let patience = Duration::from_secs(limits::IDLE.most() as u64);
+        let work = move |service: &Service| {
+            service.back_up(&mut |data| {
+                let sent = sender.send_timeout(pb::BackupResponse { data: data.into() }, patience);
+                runtime.block_on(service.until_stopped(sent))?.map_err(|_| limits::IDLE.refusal())
+            })
+        };
+        let service = self.0.clone();
+        let ended = tokio::spawn(async move { service.offload(work).await });
+        let failure = stream::once(ended).filter_map(async |ended| {
+            ended.unwrap_or(Err(Error::ShuttingDown)).err().map(|error| Err(error.into()))
+        });
+        Ok(Response::new(ReceiverStream::new(pieces).map(Ok).chain(failure).boxed()))
     }
 
     async fn import_model(
@@ -135,10 +161,10 @@ impl ModelService for Handlers {
     ) -> Reply<pb::ImportModelResponse> {
         let (pb::ImportModelRequest { model, data }, mut stream) =
             inbound::open(&self.0, request).await?;
-        let mut file = Vec::from(data);
+        let (mut share, mut file) = (budget::BYTES.take(data.len())?, Vec::from(data));
         while let Some(message) = self.0.until_stopped(stream.message()).await?? {
             inbound::check_model(&model, &message.model)?;
-            limits::IMPORT_BYTES.check(file.len() + message.data.len())?;
+            share.grow(message.data.len())?;
             file.extend_from_slice(&message.data);
         }
         let version = self.0.offload(move |service| service.import_model(&model, &file)).await?;

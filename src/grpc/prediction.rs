@@ -82,6 +82,6 @@ impl PredictionService for Handlers {
             Sent::new(message.rows, message.columns)
         };
         let evaluation = inbound::drain(&self.0, first, stream, evaluation, unpack).await?;
-        Ok(Response::new(self.0.offload(|_| evaluation.finish()).await?.into()))
+        Ok(Response::new(self.0.offload(|service| evaluation.finish(service)).await?.into()))
     }
 }

@@ -12,7 +12,7 @@ impl From<Error> for Status {
             Error::NotFound(_) => Code::NotFound,
             Error::AlreadyExists(_) => Code::AlreadyExists,
             Error::NotReady(_) | Error::Diverged { .. } => Code::FailedPrecondition,
-            Error::OverLimit(_) => Code::ResourceExhausted,
+            Error::OverLimit(_) | Error::DiskFull => Code::ResourceExhausted,
             Error::Uncommitted => Code::Aborted,
             Error::Cancelled => Code::Cancelled,
             Error::ShuttingDown => Code::Unavailable,

@@ -1,11 +1,13 @@
 //! Rows in the layout that the kernels read.
 
+use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Simd, f32x16, prelude::*};
 
 use super::LANES;
 
 /// One non-zero of a sparse row.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
+#[repr(C)]
 pub struct Entry {
     pub index: u32,
     pub value: f32,
@@ -88,9 +90,44 @@ impl Block {
         &mut self.dense[start..self.rows * self.width]
     }
 
-    pub fn clip(&mut self, limit: f32) {
-        let values =
-            self.dense.iter_mut().chain(self.entries.iter_mut().map(|entry| &mut entry.value));
+    /// Gives sparse parts of these lengths to the next rows, and returns them.
+    pub fn grow_sparse(&mut self, lengths: impl Iterator<Item = usize>) -> &mut [Entry] {
+        let (start, mut end) = (self.entries.len(), self.entries.len());
+        for length in lengths {
+            end += length;
+            self.offsets.push(end);
+        }
+        self.entries.resize(end, Entry::zeroed());
+        &mut self.entries[start..]
+    }
+
+    /// Adds a copy of a row of the same width.
+    #[inline(always)]
+    pub fn push(&mut self, row: Row) {
+        let dense = &row.dense.as_flattened()[..self.width];
+        self.grow(1).copy_from_slice(dense);
+        self.push_sparse(|entries| entries.extend_from_slice(row.entries));
+    }
+
+    pub fn clear(&mut self) {
+        self.rows = 0;
+        self.dense.truncate(LANES);
+        self.dense.fill(0.0);
+        self.entries.clear();
+        self.offsets.truncate(1);
+    }
+
+    /// Its dense numbers, its offsets and its entries.
+    pub fn parts(&self) -> (&[f32], &[usize], &[Entry]) {
+        (&self.dense[..self.rows * self.width], &self.offsets, &self.entries)
+    }
+
+    /// Limits the size of the numbers in the rows from `first` on.
+    pub fn clip(&mut self, first: usize, limit: f32) {
+        let entries = &mut self.entries[self.offsets.get(first).copied().unwrap_or(0)..];
+        let values = self.dense[first * self.width..]
+            .iter_mut()
+            .chain(entries.iter_mut().map(|entry| &mut entry.value));
         values.for_each(|value| *value = value.clamp(-limit, limit));
     }
 
@@ -99,6 +136,12 @@ impl Block {
     pub fn push_sparse(&mut self, fill: impl FnOnce(&mut Vec<Entry>)) {
         fill(&mut self.entries);
         self.offsets.push(self.entries.len());
+    }
+
+    /// About how much memory the sparse parts of `capacity` rows like those so far would take.
+    pub fn sparse_bytes_like(&self, capacity: usize) -> usize {
+        let bytes = size_of_val(&self.entries[..]) + size_of_val(&self.offsets[1..]);
+        (bytes + bytes / 16) * capacity / self.rows.max(1)
     }
 
     /// Makes room for the entries of `capacity` rows like those so far, so that the block is

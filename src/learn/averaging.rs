@@ -5,12 +5,12 @@
 
 use super::planes::Planes;
 use super::step::Steps;
-use crate::kernel::{Row, Simd, vectorised};
+use crate::kernel::{Block, Row, Simd, vectorised};
 
 /// A plane with more sparse weights than this has no room in the cache for their lags as well.
 const CACHED_WEIGHTS: usize = 1 << 17;
 
-pub struct Averaging<'a> {
+pub struct Averaging {
     pub planes: Planes,
     /// How many steps have been taken, with a change or without.
     pub steps: u64,
@@ -18,35 +18,38 @@ pub struct Averaging<'a> {
     lag: Option<Planes>,
     lag_steps: Steps,
     /// For one large plane, changes that are yet to reach the lag.
-    backlog: Option<Vec<Lagged<'a>>>,
+    backlog: Option<Backlog>,
+    /// Kept for its memory.
+    spare: Option<Backlog>,
 }
 
-struct Lagged<'a> {
-    row: Row<'a>,
-    weights: f32,
-    bias: f64,
+struct Backlog {
+    rows: Block,
+    /// Each row's step for the weights and for the bias.
+    steps: Vec<(f32, f64)>,
 }
 
-impl<'a> Averaging<'a> {
+impl Averaging {
     pub fn new(planes: Planes, keep_history: bool) -> Self {
         let is_large = planes.count() == 1 && planes.matrix.widths().1 > CACHED_WEIGHTS;
         Self {
             steps: 0,
             lag: keep_history.then(|| planes.zeros_like()),
             lag_steps: Steps::zeros(planes.count()),
-            backlog: (keep_history && is_large).then(Vec::new),
+            backlog: (keep_history && is_large).then(|| Backlog::of(&planes)),
+            spare: None,
             planes,
         }
     }
 
     /// Makes a change as part of the present step.
     #[inline(always)]
-    pub fn apply<S: Simd>(&mut self, simd: S, count: usize, steps: &Steps, row: Row<'a>) {
+    pub fn apply<S: Simd>(&mut self, simd: S, count: usize, steps: &Steps, row: Row) {
         steps.apply(simd, count, row, &mut self.planes);
         let earlier = self.steps as f64;
         if let Some(backlog) = &mut self.backlog {
-            let (weights, bias) = (steps.weights[0] * earlier as f32, steps.biases[0] * earlier);
-            backlog.push(Lagged { row, weights, bias });
+            backlog.rows.push(row);
+            backlog.steps.push((steps.weights[0] * earlier as f32, steps.biases[0] * earlier));
         } else if let Some(lag) = &mut self.lag {
             let weights = self.lag_steps.weights[..count].iter_mut().zip(&steps.weights[..count]);
             weights.for_each(|(lag, step)| *lag = step * earlier as f32);
@@ -65,12 +68,12 @@ impl<'a> Averaging<'a> {
     /// Goes on learning while another thread works off the backlog.
     pub fn catching_up<T: Send>(&mut self, learn: impl FnOnce(&mut Self) -> T + Send) -> T {
         let Some(backlog) = &mut self.backlog else { return learn(self) };
-        let backlog = std::mem::replace(backlog, Vec::with_capacity(backlog.capacity()));
+        let spare = self.spare.take().unwrap_or_else(|| Backlog::of(&self.planes));
+        let mut backlog = std::mem::replace(backlog, spare);
         let mut lag = self.lag.take();
-        let outcome =
-            rayon::join(|| learn(self), || lag.iter_mut().for_each(|lag| catch_up(lag, &backlog)))
-                .0;
-        self.lag = lag;
+        let (outcome, ()) =
+            rayon::join(|| learn(self), || lag.iter_mut().for_each(|lag| backlog.work_off(lag)));
+        (self.lag, self.spare) = (lag, Some(backlog));
         outcome
     }
 
@@ -78,18 +81,24 @@ impl<'a> Averaging<'a> {
     pub fn result(&mut self, average: bool) -> Planes {
         let mut planes = self.planes.clone();
         if let Some(lag) = self.lag.as_mut().filter(|_| average) {
-            self.backlog.iter_mut().for_each(|backlog| catch_up(lag, &std::mem::take(backlog)));
+            self.backlog.iter_mut().for_each(|backlog| backlog.work_off(lag));
             planes.add_scaled(-1.0 / self.steps as f64, lag);
         }
         planes
     }
 }
 
-fn catch_up(lag: &mut Planes, backlog: &[Lagged]) {
-    vectorised!(simd => for (at, change) in backlog.iter().enumerate() {
-        backlog.get(at + 8).inspect(|upcoming| upcoming.row.prefetch());
-        backlog.get(at + 2).inspect(|upcoming| lag.matrix.prefetch(upcoming.row));
-        lag.matrix.add_to_one(simd, 0, change.weights, change.row);
-        lag.biases[0] += change.bias;
-    });
+impl Backlog {
+    fn of(planes: &Planes) -> Self {
+        Self { rows: Block::new(planes.matrix.widths().0, 0), steps: Vec::new() }
+    }
+
+    fn work_off(&mut self, lag: &mut Planes) {
+        vectorised!(simd => for (at, (weights, bias)) in self.steps.drain(..).enumerate() {
+            lag.matrix.prefetch(self.rows.row((at + 2).min(self.rows.rows() - 1)));
+            lag.matrix.add_to_one(simd, 0, weights, self.rows.row(at));
+            lag.biases[0] += bias;
+        });
+        self.rows.clear();
+    }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::averaging::Averaging;
-use super::dataset::Dataset;
+use super::dataset::{Dataset, Stretch};
 use super::driver::{Observer, Trainer};
 use super::planes::Planes;
 use super::random::Random;
@@ -23,14 +23,14 @@ pub fn sum_steps(
 ) -> Result<(Planes, Tally)> {
     let sum_stripe = |stripe: Range<usize>| {
         let (mut judge, mut sum) = (Judge::new(rule, data, 0..planes.count()), planes.zeros_like());
-        for part in ranges(stripe.len(), data.rows_between_reports()) {
-            observer.advance(part.len())?;
-            let rows = stripe.start + part.start..stripe.start + part.end;
+        data.scan(stripe, |rows| {
+            observer.advance(rows.len())?;
             vectorised!(simd => match planes.count() {
-                1 => add_steps(simd, 1, rule, (data, rows), planes, &mut judge, &mut sum),
-                count => add_steps(simd, count, rule, (data, rows), planes, &mut judge, &mut sum),
+                1 => add_steps(simd, 1, rule, rows, planes, &mut judge, &mut sum),
+                count => add_steps(simd, count, rule, rows, planes, &mut judge, &mut sum),
             });
-        }
+            Ok(())
+        })?;
         Ok((sum, judge))
     };
     let sums = stripes(data).into_par_iter().map(sum_stripe).collect::<Result<Vec<_>>>()?;
@@ -56,12 +56,12 @@ fn add_steps<S: Simd>(
     simd: S,
     count: usize,
     rule: &impl Rule,
-    (data, rows): (&Dataset, Range<usize>),
+    rows: Stretch,
     planes: &Planes,
     judge: &mut Judge,
     sum: &mut Planes,
 ) {
-    for example in data.examples(rows) {
+    for example in rows.counted() {
         if judge.judge(simd, count, rule, planes, &example) {
             judge.steps.apply(simd, count, example.row, sum);
         }
@@ -71,7 +71,7 @@ fn add_steps<S: Simd>(
 pub struct FullBatch<'a, R> {
     rule: R,
     data: &'a Dataset,
-    learned: Averaging<'a>,
+    learned: Averaging,
 }
 
 impl<'a, R: Rule> FullBatch<'a, R> {

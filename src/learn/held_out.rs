@@ -6,7 +6,6 @@ use super::planes::Planes;
 use super::predictor::Scored;
 use super::probability::{Probabilities, each_class, fading};
 use super::{Evaluation, Metric, Metrics};
-use crate::data::ranges;
 use crate::error::Result;
 use crate::kernel::vectorised;
 
@@ -44,14 +43,15 @@ impl HeldOut {
             ..Self::default()
         };
         let (mut products, mut scores) = (vec![0.0; planes.count()], vec![0.0; planes.count()]);
-        for rows in ranges(data.rows, data.rows_between_reports()) {
+        data.scan(0..data.rows, |rows| {
             observer.advance(0)?;
-            vectorised!(simd => for example in data.examples(rows) {
+            vectorised!(simd => for example in rows.counted() {
                 planes.score(simd, example.row, &mut products, &mut scores);
                 held_out.scores.extend(scores.iter().map(|score| gain * score));
                 held_out.rows.push((example.truth, data.own_weight(&example)));
             });
-        }
+            Ok(())
+        })?;
         Ok(held_out)
     }
 

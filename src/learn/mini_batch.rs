@@ -7,17 +7,18 @@ use super::order::{for_each_window, prefetch_after};
 use super::planes::Planes;
 use super::random::Random;
 use super::step::{Judge, Rule, Steps, Tally};
+use crate::data::ranges;
 use crate::error::Result;
-use crate::kernel::{Row, Simd, vectorised};
+use crate::kernel::{Block, Simd, vectorised};
 
 pub struct MiniBatch<'a, R> {
     rule: R,
     data: &'a Dataset,
     size: usize,
     judge: Judge,
-    learned: Averaging<'a>,
+    learned: Averaging,
     /// The batch so far. `steps` only grows, so that it is allocated once.
-    rows: Vec<Row<'a>>,
+    rows: Block,
     steps: Vec<Steps>,
 }
 
@@ -25,26 +26,34 @@ impl<'a, R: Rule> MiniBatch<'a, R> {
     pub fn new(rule: R, data: &'a Dataset, start: Planes, keep_history: bool, size: usize) -> Self {
         let (judge, learned) =
             (Judge::new(&rule, data, 0..data.planes()), Averaging::new(start, keep_history));
-        Self { rule, data, size, judge, learned, rows: Vec::new(), steps: Vec::new() }
+        Self {
+            rule,
+            data,
+            size,
+            judge,
+            learned,
+            rows: Block::new(data.widths.0, 0),
+            steps: Vec::new(),
+        }
     }
 
     #[inline(always)]
     fn learn<S: Simd>(
         &mut self,
         simd: S,
-        examples: &[Example<'a>],
+        examples: &[Example],
         observer: &dyn Observer,
     ) -> Result<()> {
         let count = self.data.planes();
         for (at, example) in examples.iter().enumerate() {
             prefetch_after(self.data, examples, at);
             self.judge.judge(simd, count, &self.rule, &self.learned.planes, example);
-            if self.steps.len() == self.rows.len() {
+            if self.steps.len() == self.rows.rows() {
                 self.steps.push(Steps::zeros(count));
             }
-            std::mem::swap(&mut self.steps[self.rows.len()], &mut self.judge.steps);
+            std::mem::swap(&mut self.steps[self.rows.rows()], &mut self.judge.steps);
             self.rows.push(example.row);
-            if self.rows.len() == self.size {
+            if self.rows.rows() == self.size {
                 self.take_steps(observer)?;
             }
         }
@@ -53,17 +62,15 @@ impl<'a, R: Rule> MiniBatch<'a, R> {
 
     fn take_steps(&mut self, observer: &dyn Observer) -> Result<()> {
         let (count, between_reports) = (self.data.planes(), self.data.rows_between_reports());
-        for (rows, steps) in
-            self.rows.chunks(between_reports).zip(self.steps.chunks(between_reports))
-        {
+        for rows in ranges(self.rows.rows(), between_reports) {
             if rows.len() == between_reports {
                 observer.advance(0)?;
             }
-            vectorised!(simd => for (&row, steps) in rows.iter().zip(steps) {
-                self.learned.apply(simd, count, steps, row);
+            vectorised!(simd => for row in rows {
+                self.learned.apply(simd, count, &self.steps[row], self.rows.row(row));
             });
         }
-        self.learned.steps += u64::from(!self.rows.is_empty());
+        self.learned.steps += u64::from(self.rows.rows() > 0);
         self.rows.clear();
         Ok(())
     }

@@ -29,6 +29,7 @@ mod warm;
 mod weights;
 
 pub use auto::{Trial, choose};
+pub use dataset::Room;
 pub use driver::{Epoch, Observer, StopReason};
 pub use explain::{Asked, Detail};
 pub use live::{Figures, LearnSpec, Progress};

@@ -22,14 +22,14 @@ use crate::kernel::{LANES, Simd, vectorised};
 pub struct Online<'a, R> {
     rule: R,
     data: &'a Dataset,
-    shares: Vec<Share<'a>>,
+    shares: Vec<Share>,
 }
 
 /// One thread's planes.
-struct Share<'a> {
+struct Share {
     planes: Range<usize>,
     judge: Judge,
-    learned: Averaging<'a>,
+    learned: Averaging,
     rates: Option<Rates>,
 }
 
@@ -76,12 +76,12 @@ fn share_out(data: &Dataset) -> Vec<Range<usize>> {
     (0..shares).map(|share| planes * share / shares..planes * (share + 1) / shares).collect()
 }
 
-impl<'a, R: Rule> Trainer for Online<'a, R> {
+impl<R: Rule> Trainer for Online<'_, R> {
     fn epoch(&mut self, order: Option<Random>, observer: &dyn Observer) -> Result<Tally> {
         let Self { rule, data, shares } = self;
         let rule = &*rule;
         for_each_window(data, order, |window| {
-            let learn = |share: &mut Share<'a>| share.learn(rule, data, window, observer);
+            let learn = |share: &mut Share| share.learn(rule, data, window, observer);
             match &mut shares[..] {
                 [share] => learn(share),
                 several => several.par_iter_mut().try_for_each(learn),
@@ -104,12 +104,12 @@ impl<'a, R: Rule> Trainer for Online<'a, R> {
     }
 }
 
-impl<'a> Share<'a> {
+impl Share {
     fn learn(
         &mut self,
         rule: &impl Rule,
         data: &Dataset,
-        window: &[Example<'a>],
+        window: &[Example],
         observer: &dyn Observer,
     ) -> Result<()> {
         let Self { planes, judge, learned, rates } = self;
@@ -131,14 +131,14 @@ impl<'a> Share<'a> {
 
 /// Learns from the first `rows` of the upcoming examples.
 #[inline(always)]
-fn learn<'a, S: Simd>(
+fn learn<S: Simd>(
     simd: S,
     count: usize,
     rule: &impl Rule,
     data: &Dataset,
-    (upcoming, rows): (&[Example<'a>], usize),
+    (upcoming, rows): (&[Example], usize),
     judge: &mut Judge,
-    (learned, rates): (&mut Averaging<'a>, &mut Option<Rates>),
+    (learned, rates): (&mut Averaging, &mut Option<Rates>),
 ) {
     for (at, example) in upcoming[..rows].iter().enumerate() {
         prefetch_after(data, upcoming, at);

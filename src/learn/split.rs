@@ -4,7 +4,7 @@
 //! would flatter the validation. Groups are shuffled within each class, so each part gets its share
 //! of every class. Neither columns' names nor labels' spellings affect the result.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::Spec;
@@ -12,9 +12,15 @@ use super::random::Random;
 use crate::data::{BLOCK_ROWS, Samples, Subset, Truth, ranges};
 use crate::error::Result;
 
+/// Of more rows than this, only evenly spaced runs are grouped.
+const MOST_ROWS: usize = 1 << 19;
+const RUN_ROWS: usize = 256;
+
 pub struct Groups {
-    /// Each row's group, numbered in dealing order. A row of weight 0 has none.
-    of_rows: Vec<Option<usize>>,
+    /// The rows that were looked at.
+    pub rows: Vec<usize>,
+    /// The group of each, numbered in dealing order, and its hash. A row of weight 0 has none.
+    of_rows: Vec<Option<(usize, u64)>>,
     pub count: usize,
     /// The mean size of a row, in bytes.
     pub row_bytes: usize,
@@ -43,19 +49,20 @@ impl Groups {
             })?;
             Ok((keys, bytes))
         };
-        let blocks = ranges(samples.rows(), BLOCK_ROWS)
-            .into_par_iter()
-            .map(hash_block)
-            .collect::<Result<Vec<_>>>()?;
+        let mut runs =
+            ranges(samples.rows(), if samples.rows() > MOST_ROWS { RUN_ROWS } else { BLOCK_ROWS });
+        let share = (MOST_ROWS as f64 / samples.rows() as f64).min(1.0);
+        runs.retain(|run| is_taken(run.start / RUN_ROWS, share));
+        let rows: Vec<_> = runs.iter().cloned().flatten().collect();
+        let blocks = runs.into_par_iter().map(hash_block).collect::<Result<Vec<_>>>()?;
         let bytes: usize = blocks.iter().map(|(_, bytes)| bytes).sum();
         let mut keys: Vec<_> = blocks.into_iter().flat_map(|(keys, _)| keys).collect();
         release_recurring(&mut keys);
 
-        let (mut groups, mut class_ranks) =
-            (HashMap::with_capacity(samples.rows()), HashMap::new());
+        let (mut groups, mut class_ranks) = (HashMap::with_capacity(rows.len()), HashMap::new());
         let (mut order, mut random) = (Vec::new(), Random::new(spec.seed(), u64::MAX));
         let mut group = |Key { class, features, .. }| {
-            *groups.entry(features).or_insert_with(|| {
+            let group = groups.entry(features).or_insert_with(|| {
                 let next_rank = class_ranks.len();
                 order.push((
                     *class_ranks.entry(class).or_insert(next_rank),
@@ -63,28 +70,61 @@ impl Groups {
                     order.len(),
                 ));
                 order.len() - 1
-            })
+            });
+            (*group, features)
         };
         let mut of_rows: Vec<_> = keys.into_iter().map(|key| key.map(&mut group)).collect();
         order.par_sort_unstable();
         let mut dealt = vec![0; order.len()];
         order.iter().enumerate().for_each(|(turn, &(_, _, group))| dealt[group] = turn);
-        of_rows.iter_mut().flatten().for_each(|group| *group = dealt[*group]);
-        Ok(Self { of_rows, count: order.len(), row_bytes: bytes / samples.rows().max(1) })
+        of_rows.iter_mut().flatten().for_each(|(group, _)| *group = dealt[*group]);
+        Ok(Self { of_rows, count: order.len(), row_bytes: bytes / rows.len().max(1), rows })
     }
 
-    /// The rows whose group passes a test, and the others.
-    pub fn split<'a>(&self, all: &'a dyn Samples, test: impl Fn(usize) -> bool) -> [Subset<'a>; 2] {
-        let (chosen, others) =
-            (0..self.of_rows.len()).partition(|&row| self.of_rows[row].is_some_and(&test));
-        [Subset { all, rows: chosen }, Subset { all, rows: others }]
+    /// The rows whose group passes a test, and the others that were looked at.
+    pub fn split(&self, test: impl Fn(usize) -> bool) -> [Vec<usize>; 2] {
+        let mut sides = [Vec::new(), Vec::new()];
+        for (&row, group) in self.rows.iter().zip(&self.of_rows) {
+            sides[usize::from(!group.is_some_and(|(group, _)| test(group)))].push(row);
+        }
+        sides
     }
 
     /// About this fraction of the groups, evenly spaced, and the others.
-    pub fn take<'a>(&self, all: &'a dyn Samples, fraction: f64) -> [Subset<'a>; 2] {
-        let taken = |groups: usize| (groups as f64 * fraction) as usize;
-        self.split(all, |group| taken(group + 1) > taken(group))
+    pub fn take(&self, fraction: f64) -> [Vec<usize>; 2] {
+        self.split(|group| is_taken(group, fraction))
     }
+
+    /// The rows that `take` takes, and their copies among those that were not looked at.
+    pub fn hold_out<'a>(
+        &self,
+        all: &'a dyn Samples,
+        fraction: f64,
+        spec: &Spec,
+    ) -> Result<Subset<'a>> {
+        let [mut rows, _] = self.take(fraction);
+        if self.rows.len() < all.rows() {
+            let taken =
+                self.of_rows.iter().flatten().filter(|(group, _)| is_taken(*group, fraction));
+            let (taken, mut row): (HashSet<_>, _) = (taken.map(|(_, hash)| *hash).collect(), 0);
+            all.scan(0..all.rows(), &mut |batch| {
+                for hash in batch.row_hashes(|name| !spec.features.ignored.contains(name)).0 {
+                    rows.extend(taken.contains(&hash).then_some(row));
+                    row += 1;
+                }
+                Ok(())
+            })?;
+            rows.sort_unstable();
+            rows.dedup();
+        }
+        Ok(Subset { all, rows })
+    }
+}
+
+/// Spaces a fraction of the numbers evenly.
+fn is_taken(number: usize, fraction: f64) -> bool {
+    let taken = |count: usize| (count as f64 * fraction) as usize;
+    taken(number + 1) > taken(number)
 }
 
 struct Key {

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::auto::Choice;
-use super::dataset::Dataset;
+use super::dataset::{Dataset, Encoding, Room};
 use super::driver::{Goal, Observer, Run, StopReason, drive};
 use super::held_out::HeldOut;
 use super::live::Optimiser;
-use super::order::prefetch_after;
 use super::planes::Planes;
 use super::predictor::Scorer;
 use super::probability::Probabilities;
@@ -18,7 +17,7 @@ use super::random::Random;
 use super::rules::Setup;
 use super::split::Groups;
 use super::{Algorithm, Convergence, Evaluation, Loss, Metrics, Predictor, Spec};
-use crate::data::{Batch, Role, Samples, Summary, Task};
+use crate::data::{Batch, Complement, Role, Samples, Summary, Task};
 use crate::error::{Invalid, Result, refuse};
 use crate::features::{Encoder, FeatureSpec, Level};
 use crate::kernel::vectorised;
@@ -75,20 +74,21 @@ impl Prepared {
         samples: &dyn Samples,
         summary: &Summary,
         spec: &Spec,
+        room: &Room,
         observer: &dyn Observer,
     ) -> Result<Self> {
         let Some(fraction) = spec.validation_fraction else {
-            return Self::of_parts(samples, None, summary, spec, observer);
+            return Self::of_parts(samples, None, summary, spec, room, observer);
         };
-        let [held_out, training] =
-            Groups::of(samples, &spec.classes(summary)?, spec)?.take(samples, fraction);
+        let held_out = Groups::of(samples, &spec.classes(summary)?, spec)?
+            .hold_out(samples, fraction, spec)?;
         if held_out.rows.is_empty() {
             refuse!(Invalid::field(
                 "validation_fraction",
                 "holds out no row of so few distinct ones; raise it or unset it"
             ));
         }
-        Self::of_parts(&training, Some(&held_out), summary, spec, observer)
+        Self::of_parts(&Complement(&held_out), Some(&held_out), summary, spec, room, observer)
     }
 
     /// The encoder is fitted on `training` alone.
@@ -97,6 +97,7 @@ impl Prepared {
         held_out: Option<&dyn Samples>,
         summary: &Summary,
         spec: &Spec,
+        room: &Room,
         observer: &dyn Observer,
     ) -> Result<Self> {
         let recipe = Recipe::of(spec, summary)?;
@@ -105,12 +106,21 @@ impl Prepared {
         let encoder = Encoder::fit(&Counted(training), &summary.schema, &spec.features, planes)?;
         Planes::check_size(planes, &encoder)?;
         observer.begin_pass(None);
-        let encode =
-            |samples| Dataset::encode(samples, &encoder, &recipe.classes, &recipe.class_weights);
-        let (data, mut held_out) = (encode(training)?, held_out.map(encode).transpose()?);
+        let encode = |samples, clip| {
+            let classes = recipe.classes.iter().map(String::as_str).zip(0..).collect();
+            let encoding =
+                Encoding { encoder: &encoder, classes, class_weights: &recipe.class_weights, clip };
+            Dataset::encode(samples, &encoding, room)
+        };
+        let data = encode(training, None)?;
         // One wild cell would otherwise decide every comparison, and the calibration.
-        held_out.iter_mut().filter(|_| encoder.is_scaled()).for_each(|rows| rows.clip(10.0));
+        let held_out =
+            held_out.map(|rows| encode(rows, encoder.is_scaled().then_some(10.0))).transpose()?;
         Ok(Self { recipe, encoder: Arc::new(encoder), data, held_out })
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        self.held_out.iter().chain([&self.data]).all(|data| data.blocks.is_in_memory())
     }
 
     /// Whether preparing the same samples for this spec would give the same result.
@@ -141,7 +151,8 @@ impl Prepared {
             epochs: run.epochs,
             message: describe(&spec, &run),
             convergence: (spec.algorithm == Some(Algorithm::Perceptron) && separated_two)
-                .then(|| Convergence::of(&run, data, began_at_zero)),
+                .then(|| Convergence::of(&run, data, began_at_zero))
+                .transpose()?,
         };
         let own =
             self.held_out.as_ref().map(|rows| HeldOut::score(rows, &run.planes, gain, observer));
@@ -160,7 +171,7 @@ impl Prepared {
         let validation_metrics =
             held_out.map(|rows| rows.metrics(&classes, probabilities.as_ref(), threshold));
         let (optimiser, classes) =
-            (self.optimiser(&spec, &run.planes, gain, has_log_odds), Arc::new(classes));
+            (self.optimiser(&spec, &run.planes, gain, has_log_odds)?, Arc::new(classes));
         let task = if classes.is_empty() { Task::Regression } else { Task::Classification };
         let predictor = Predictor {
             task,
@@ -208,7 +219,13 @@ impl Prepared {
     }
 
     /// What it takes to go on learning from these planes.
-    fn optimiser(&self, spec: &Spec, planes: &Planes, gain: f64, has_log_odds: bool) -> Optimiser {
+    fn optimiser(
+        &self,
+        spec: &Spec,
+        planes: &Planes,
+        gain: f64,
+        has_log_odds: bool,
+    ) -> Result<Optimiser> {
         let data = &self.data;
         let loss = match spec.algorithm {
             _ if has_log_odds => Loss::Log,
@@ -218,17 +235,13 @@ impl Prepared {
         };
         // A mistake-driven rule's scores have no natural size, so a typical one stands for a margin of 1.
         let unit = if spec.method().goal == Goal::NoMistakes {
-            gain * typical_score(data, planes)
+            gain * typical_score(data, planes)?
         } else {
             data.target_deviation
         };
-        let curvatures = data.curvatures(loss, spec.l2.unwrap_or(1.0));
-        Optimiser::new(
-            loss,
-            if unit > 0.0 { unit } else { 1.0 },
-            curvatures,
-            (data.rows, data.mean_weight),
-        )
+        let curvatures = data.curvatures(loss, spec.l2.unwrap_or(1.0))?;
+        let unit = if unit > 0.0 { unit } else { 1.0 };
+        Ok(Optimiser::new(loss, unit, curvatures, (data.rows, data.mean_weight)))
     }
 
     fn resolved_features(&self) -> FeatureSpec {
@@ -246,16 +259,10 @@ impl Prepared {
     fn measure(&self, predictor: &Predictor, observer: &dyn Observer) -> Result<Metrics> {
         let (data, mut random) = (&self.data, Random::new(0, 0));
         let count = data.rows.min(10_000);
-        let pick =
-            |nth| data.example((nth * data.rows + random.below(data.rows - count + 1)) / count);
-        let examples: Vec<_> = (0..count).map(pick).collect();
-        let (mut evaluation, mut scorer) =
-            (Evaluation::new(&predictor.classes), Scorer::new(predictor));
-        for (at, example) in examples.iter().enumerate() {
-            if at % 64 == 0 {
-                observer.advance(0)?;
-            }
-            prefetch_after(data, &examples, at);
+        let pick = |nth| (nth * data.rows + random.below(data.rows - count + 1)) / count;
+        let (mut evaluation, mut scorer, mut seen) =
+            (Evaluation::new(&predictor.classes), Scorer::new(predictor), 0);
+        data.pick((0..count).map(pick), |example| {
             let reading = Evaluation::read(
                 scorer.score(example.row),
                 example.truth,
@@ -263,19 +270,22 @@ impl Prepared {
                 predictor.threshold,
             );
             evaluation.see(example.truth, data.own_weight(example), reading);
-        }
+            seen += 1;
+            if seen % 64 == 0 { observer.advance(0) } else { Ok(()) }
+        })?;
         Ok(evaluation.metrics())
     }
 }
 
-fn typical_score(data: &Dataset, planes: &Planes) -> f64 {
+fn typical_score(data: &Dataset, planes: &Planes) -> Result<f64> {
     let (mut products, mut scores) = (vec![0.0; planes.count()], vec![0.0; planes.count()]);
     let (rows, mut total) = ((0..data.rows).step_by(data.rows.div_ceil(256)), 0.0);
-    vectorised!(simd => for row in rows.clone() {
-        planes.score(simd, data.example(row).row, &mut products, &mut scores);
+    data.pick(rows.clone(), |example| {
+        vectorised!(simd => planes.score(simd, example.row, &mut products, &mut scores));
         total += scores.iter().map(|score| score.abs()).sum::<f64>();
-    });
-    total / (rows.len() * planes.count()) as f64
+        Ok(())
+    })?;
+    Ok(total / (rows.len() * planes.count()) as f64)
 }
 
 /// Leaves out rows of weight 0, which must not shape the encoder either.

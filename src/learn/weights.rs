@@ -154,6 +154,7 @@ fn plane_labels(classes: &[String]) -> &[String] {
 
 impl Planes {
     pub(super) fn check_size(count: usize, encoder: &Encoder) -> Result<()> {
+        limits::FEATURES.check(encoder.feature_count())?;
         limits::WEIGHTS.check(count * encoder.feature_count())
     }
 

@@ -7,7 +7,7 @@ use crate::error::{Error, Invalid, Result, quote};
 use crate::learn::{Convergence, Epoch, StopReason, Trial};
 use crate::proto as pb;
 use crate::proto::watch_job_response::Event as SentEvent;
-use crate::service::{Event, JobRecord, JobRef, JobRequest, JobState, RequestId, Watched};
+use crate::service::{Event, Failure, JobRecord, JobRef, JobRequest, JobState, RequestId, Watched};
 
 pub(crate) fn job_id(id: &str) -> Result<Uuid> {
     if id.is_empty() {
@@ -54,11 +54,14 @@ impl pb::Job {
             JobState::Queued => pb::JobState::Queued,
             JobState::Running => pb::JobState::Running,
             JobState::Cancelled => pb::JobState::Cancelled,
-            JobState::Failed { message, diverged } => {
+            JobState::Failed { message, cause } => {
                 job.message = message.clone();
-                if *diverged {
-                    job.set_stop_reason(pb::StopReason::Diverged);
-                }
+                job.set_stop_reason(match cause {
+                    Failure::Diverged => pb::StopReason::Diverged,
+                    Failure::Damaged => pb::StopReason::DataLoss,
+                    Failure::Exhausted => pb::StopReason::ResourceExhausted,
+                    Failure::Other => pb::StopReason::Unspecified,
+                });
                 pb::JobState::Failed
             }
             JobState::Succeeded { version, promoted, report } => {

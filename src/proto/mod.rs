@@ -1,5 +1,6 @@
 //! The messages and stubs of the `perceptd.v1` package.
 
+mod codec;
 mod job;
 mod learning;
 mod metrics;
@@ -10,6 +11,7 @@ mod spec;
 mod table;
 mod weights;
 
+pub(crate) use codec::{METER, Meter};
 pub(crate) use job::{job_id, job_ref};
 use prost_types::Timestamp;
 pub(crate) use rows::{Field, Sent};

@@ -103,7 +103,8 @@ impl pb::Strings {
                 || invalid(format!("has the code {code}, but only {} values", self.values.len()));
             *expanded_bytes += self.values.get(code as usize).ok_or_else(beyond)?.len();
         }
-        limits::BATCH_BYTES.check(*expanded_bytes)?;
+        *expanded_bytes = expanded_bytes.saturating_sub(limits::USUAL_GROWTH * self.codes.len());
+        limits::EXPANSION.check(*expanded_bytes)?;
         Ok(codes.iter().map(|&code| &self.values[code as usize]).collect())
     }
 }

@@ -2,7 +2,8 @@
 
 mod socket;
 
-use std::path::PathBuf;
+use std::convert::Infallible;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,16 +17,20 @@ use tokio_stream::wrappers::UnixListenerStream;
 use tonic::service::Routes;
 use tonic::transport::server::{Connected, TcpIncoming};
 use tonic::transport::{Identity, Server, ServerTlsConfig};
-use tower::util::MapRequestLayer;
 
+use crate::data::limits;
+pub use crate::data::limits::set_limit;
 use crate::error::Error;
-use crate::grpc::Gate;
+use crate::grpc::Front;
 pub use crate::grpc::Tokens;
 pub use crate::service::Config;
 use crate::service::Service;
 
 /// How long calls under way have to finish at shutdown.
 const DRAIN_TIME: Duration = Duration::from_secs(3);
+
+/// How long checkpoints then have. The logs hold whatever they miss.
+const CHECKPOINT_TIME: Duration = Duration::from_secs(20);
 
 /// Where calls come from.
 pub enum Listener {
@@ -53,6 +58,10 @@ pub enum StartError {
     Tls(#[from] tonic::transport::Error),
     #[error("another perceptd is using {0}; stop it, or choose another data directory")]
     Locked(PathBuf),
+    #[error(
+        "{0} is damaged: {1}. Nothing has been deleted. Use `perceptd restore` to make a new directory from a backup"
+    )]
+    Damaged(PathBuf, String),
     #[error("cannot use the data directory {0}: {1}")]
     Failed(PathBuf, String),
 }
@@ -76,10 +85,12 @@ pub async fn start(
         }
     }
     let directory = config.data_dir.clone();
-    let failed = |error: Error| StartError::Failed(directory.clone(), error.to_string());
+    let failed = |error: Error| match error {
+        Error::Damaged(cause) => StartError::Damaged(directory.clone(), cause),
+        other => StartError::Failed(directory.clone(), other.to_string()),
+    };
     let opened = tokio::task::spawn_blocking(|| Service::open(config)).await;
-    let opened =
-        opened.map_err(|_| failed(Error::Damaged("the database cannot be read".into())))?;
+    let opened = opened.map_err(|error| failed(Error::Internal(error.to_string())))?;
     let service = opened.map_err(failed)?.ok_or_else(|| StartError::Locked(directory.clone()))?;
 
     let listening = async {
@@ -124,12 +135,27 @@ pub async fn start(
         if tokio::time::timeout(DRAIN_TIME, drained).await.is_err() {
             tracing::warn!("stopping with connections still open");
         }
-        tokio::task::spawn_blocking(move || service.checkpoint_all()).await.ok();
+        let checkpoints = tokio::task::spawn_blocking(move || service.checkpoint_all());
+        if tokio::time::timeout(CHECKPOINT_TIME, checkpoints).await.is_err() {
+            tracing::warn!("stopping without a checkpoint of every model");
+        }
     }))
+}
+
+/// Makes a data directory, which must be new or empty, from what the `Backup` call sent.
+pub fn restore(backup: impl std::io::Read, data_dir: &Path) -> std::io::Result<()> {
+    crate::service::restore(backup, data_dir).map_err(|error| match error {
+        Error::Damaged(cause) => std::io::Error::other(format!("it is damaged: {cause}")),
+        other => std::io::Error::other(other.to_string()),
+    })
 }
 
 fn tuned() -> Server {
     Server::builder()
+        // For Prometheus.
+        .accept_http1(true)
+        // Above the limit, so that a stream is refused and not left waiting.
+        .max_concurrent_streams(limits::STREAMS.most() as u32 + 1024)
         // Large frames and windows let an upload keep arriving while its last message is written.
         .max_frame_size(1 << 20)
         .initial_stream_window_size(8 << 20)
@@ -149,14 +175,11 @@ fn serve<Io>(
 where
     Io: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
 {
-    let service = service.clone();
+    let (service, front) = (service.clone(), Front { service: service.clone(), routes, tokens });
     let stopped =
         async move { service.until_stopped(std::future::pending::<()>()).map(drop).await };
-    let server = server
-        .layer(MapRequestLayer::new(Gate::note_call))
-        .layer(Gate::layer(tokens))
-        .add_routes(routes)
-        .serve_with_incoming_shutdown(incoming, stopped);
+    let answer = move |request| front.clone().answer(request).map(Ok::<_, Infallible>);
+    let server = server.serve_with_incoming_shutdown(tower::service_fn(answer), incoming, stopped);
     tokio::spawn(
         server.map(|ended| ended.unwrap_or_else(|error| tracing::error!(%error, "serving failed"))),
     )

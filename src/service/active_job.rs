@@ -1,13 +1,13 @@
 //! A job that has not finished, and its stream of events.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::model::Model;
-use crate::store::{Change, Event, EventRecord, JobRecord, Store};
+use crate::store::{Change, Event, EventRecord, JobRecord, JobState, Store};
 
 pub struct ActiveJob {
     pub model: Arc<Model>,
@@ -26,6 +26,7 @@ pub struct Status {
 struct Log {
     last_sequence: u64,
     last_event: Instant,
+    is_muted: bool,
     is_closed: bool,
 }
 
@@ -35,7 +36,12 @@ impl ActiveJob {
             model,
             turn: record.place.turn,
             status: watch::Sender::new(Status { record: Arc::new(record), last_sequence }),
-            log: Mutex::new(Log { last_sequence, last_event: Instant::now(), is_closed: false }),
+            log: Mutex::new(Log {
+                last_sequence,
+                last_event: Instant::now(),
+                is_muted: false,
+                is_closed: false,
+            }),
         })
     }
 
@@ -52,7 +58,10 @@ impl ActiveJob {
         let mut log = self.log.lock();
         let (sequence, mut change) = (log.last_sequence + 1, Change::default());
         let key = self.model.tables.events(self.turn).at(sequence);
-        if log.is_closed || change.put(key, &EventRecord { sequence, event }).is_err() {
+        if log.is_closed
+            || log.is_muted
+            || change.put(key, &EventRecord { sequence, event }).is_err()
+        {
             return;
         }
         (log.last_sequence, log.last_event) = (sequence, Instant::now());
@@ -70,10 +79,15 @@ impl ActiveJob {
         (!log.is_closed).then_some(log.last_event)
     }
 
-    /// Ends its events and tells its worker to stop. Returns the final event's sequence number.
-    pub fn close(&self) -> u64 {
+    pub fn mute(&self, is_muted: bool) {
+        self.log.lock().is_muted = is_muted;
+    }
+
+    /// Ends its events and tells its worker to stop. Returns what is to be its last record.
+    pub fn close(&self, state: JobState) -> JobRecord {
         let mut log = self.log.lock();
         log.is_closed = true;
-        log.last_sequence + 1
+        let (ended, last_sequence) = (Some(SystemTime::now()), log.last_sequence + 1);
+        JobRecord { state, ended, last_sequence, ..JobRecord::clone(&self.record()) }
     }
 }

@@ -9,17 +9,16 @@ use uuid::Uuid;
 use super::active_job::ActiveJob;
 use super::model::{Edit, Model};
 use super::{Page, PageRequest, Service};
-use crate::data::Summary;
+use crate::data::{Summary, limits};
 use crate::error::{Error, Result, quote, refuse};
 use crate::learn::Spec;
 use crate::store::{
-    Change, Event, JobPlace, JobReceipt, JobRecord, JobState, LogRecord, ModelTables, RequestId,
-    Table, UploadRecord,
+    Change, Event, Failure, JobPlace, JobReceipt, JobRecord, JobState, LogRecord, ModelTables,
+    RequestId, Table, UploadRecord,
 };
 
 /// A job that kills the server must not do so at every start.
 const MOST_CRASHES: u32 = 5;
-const MOST_ACTIVE_JOBS: usize = 10_000;
 
 pub struct JobRequest {
     pub model: String,
@@ -61,11 +60,8 @@ impl Service {
                 ))),
             }
         }
-        if self.active_jobs.lock().len() >= MOST_ACTIVE_JOBS {
-            refuse!(Error::OverLimit(format!(
-                "over the limit of {MOST_ACTIVE_JOBS} queued jobs; try later"
-            )));
-        }
+        limits::JOBS.check(self.active_jobs.lock().len() + 1)?;
+        limits::MODEL_JOBS.check(self.active_jobs_of(&model).len() + 1)?;
 
         let learned = (uploads.is_empty() && edit.record.log.summary.rows > 0)
             .then(|| edit.record.log.clone());
@@ -75,7 +71,8 @@ impl Service {
             }
             ids => self.uploads(&model, ids)?,
         };
-        let samples = summarise(&uploads, learned.as_ref())?;
+        let samples = summarise(&uploads, learned.as_ref());
+        samples.check_size()?;
         spec.initial_version.map(|number| self.version(&model, number)).transpose()?;
         let spec = suit_to_model(spec, &edit, &samples);
         spec.check(&samples)?;
@@ -143,11 +140,8 @@ impl Service {
                 let message = format!(
                     "the server died {crashes} times while this job ran; it may need more memory than there is"
                 );
-                self.finish_job(
-                    &job,
-                    &mut model.edit_ignoring_log()?,
-                    JobState::Failed { message, diverged: false },
-                )?;
+                let failed = JobState::Failed { message, cause: Failure::Other };
+                self.finish_job(&job, &mut model.edit_ignoring_log()?, failed).ok();
                 continue;
             }
             if was_running {
@@ -220,26 +214,46 @@ impl Service {
         edit: &mut Edit,
         state: JobState,
     ) -> Result<()> {
-        let (ended, last_sequence) = (Some(SystemTime::now()), job.close());
-        let mut record =
-            JobRecord { state, ended, last_sequence, ..JobRecord::clone(&job.record()) };
-        let id = record.id;
-        self.queue.remove(job);
-        edit.change.remove(Table::unfinished_jobs().at(id));
-        let key = job.model.tables.jobs().at(job.turn);
-        let stored = edit
-            .change
-            .put(key, &record)
-            .and_then(|()| self.prune(edit))
-            .and_then(|()| edit.commit(&self.store));
-        if let Err(error) = &stored {
-            // It stays active, so that callers see this failure until a restart runs it again.
-            record.state = JobState::Failed { message: error.disclose(), diverged: false };
-        } else {
-            self.active_jobs.lock().remove(&id);
+        let mut record = job.close(state);
+        let mut stored = self.store_end(&record, edit);
+        if let (Err(error), JobState::Succeeded { .. }) = (&stored, &record.state) {
+            record.state = JobState::failed(error);
+            edit.undo();
+            stored = self.store_end(&record, edit);
         }
-        job.publish(record);
+        if stored.is_ok() {
+            self.retire(job, record)
+        } else {
+            job.publish(record)
+        }
         stored
+    }
+
+    /// Shows the end of a job, which is on disk.
+    pub(super) fn retire(&self, job: &ActiveJob, record: JobRecord) {
+        self.queue.remove(job);
+        self.active_jobs.lock().remove(&record.id);
+        self.monitor.job_ended(&record);
+        job.publish(record);
+    }
+
+    fn store_end(&self, job: &JobRecord, edit: &mut Edit) -> Result<()> {
+        edit.change.is_urgent = !matches!(job.state, JobState::Succeeded { .. });
+        edit.change.remove(Table::unfinished_jobs().at(job.id));
+        edit.change.put(edit.tables().jobs().at(job.place.turn), job)?;
+        self.prune(edit)?;
+        edit.commit(&self.store)
+    }
+
+    /// A job whose end could not be stored stays active, and shows that end, until it can be.
+    pub(super) fn store_late_ends(&self) {
+        let jobs: Vec<_> = self.active_jobs.lock().values().cloned().collect();
+        for job in jobs.iter().filter(|job| job.record().state.is_finished()) {
+            let (edit, record) = (job.model.edit_ignoring_log(), job.record());
+            if let (Ok(mut edit), Some(_)) = (edit, self.active_job(record.id)) {
+                self.finish_job(job, &mut edit, record.state.clone()).ok();
+            }
+        }
     }
 
     pub fn delete_job(&self, id: Uuid) -> Result<()> {
@@ -249,7 +263,7 @@ impl Service {
                 "job {id} has not finished; wait for it or cancel it"
             )));
         }
-        let mut change = Change::default();
+        let mut change = Change::urgent();
         remove(&job, &mut change);
         self.store.records.commit(change)
     }
@@ -267,14 +281,14 @@ pub fn remove(job: &JobRecord, change: &mut Change) {
 }
 
 /// What some uploads and learned rows hold together.
-pub fn summarise(uploads: &[UploadRecord], learned: Option<&LogRecord>) -> Result<Summary> {
+pub fn summarise(uploads: &[UploadRecord], learned: Option<&LogRecord>) -> Summary {
     let mut summary = Summary::default();
     uploads
         .iter()
         .map(|upload| &upload.summary)
         .chain(learned.map(|log| &log.summary))
-        .try_for_each(|part| summary.add(part))?;
-    Ok(summary)
+        .for_each(|part| summary.add(part));
+    summary
 }
 
 /// Brings in the roles that the model declares, and forgives ignoring a column that the model has

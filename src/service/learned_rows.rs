@@ -78,20 +78,20 @@ impl Service {
         self.load_live(&mut edit)?;
         edit.checkpoint()?;
 
-        let ((segment, new), mut length, mut bytes) = (self.store.new_log()?, 0, Vec::new());
-        for mut entry in kept {
+        let (segment, new) = self.store.new_log()?;
+        let (log, mut bytes) = (&mut edit.record.log, Vec::new());
+        (log.segment, log.bytes) = (Some(segment), 0);
+        let copied = kept.into_iter().try_for_each(|mut entry| {
             bytes.clear();
-            entry.encode(&old.batch(&entry)?, length, &mut bytes)?;
-            new.write(length, &bytes)?;
-            length = entry.bytes.end;
-        }
-        new.sync()?;
-        let log = &mut edit.record.log;
-        (log.segment, log.bytes, log.replay_from) = (Some(segment), length, length);
-        self.recount(&mut edit)?;
-        edit.change.put(Table::segments().at(segment), &SegmentState::Live)?;
+            entry.encode(&old.batch(&entry)?, log.bytes, &mut bytes)?;
+            new.write(std::mem::replace(&mut log.bytes, entry.bytes.end), &bytes)
+        });
+        log.replay_from = log.bytes;
+        let ready = copied.and_then(|()| new.sync()).and_then(|()| self.recount(&mut edit));
+        ready.inspect_err(|_| drop(self.store.discard(segment)))?;
+        edit.change.is_urgent = true;
         edit.change.put(Table::segments().at(old_segment), &SegmentState::Deleted)?;
-        edit.commit(&self.store)?;
+        edit.commit_with_segment(&self.store, segment)?;
         drop(edit);
         self.prepared.forget(model.tables.0);
         self.store.erase_segments(&[old_segment])?;
@@ -104,7 +104,7 @@ impl Service {
         let Some(segment) = edit.record.log.segment else { return Ok(()) };
         let (log, mut summary) = (self.store.log(segment)?, Summary::default());
         for entry in edit.active_entries(&self.store)? {
-            summary.add(&Summary::of(&log.batch(&entry)?)?)?;
+            summary.add(&Summary::of(&log.batch(&entry)?)?);
         }
         edit.record.log.summary = summary;
         Ok(())

@@ -2,6 +2,7 @@
 //!
 //! Calls queue up on their model. Whichever gets the turn serves all that are waiting, with one sync.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, mpsc};
 use std::time::SystemTime;
 
@@ -13,7 +14,7 @@ use crate::data::{Summary, Task, ranges};
 use crate::error::{Error, Invalid, Result, refuse};
 use crate::features::Coverage;
 use crate::learn::{Answer, Figures, Predictor};
-use crate::store::{LogEntry, RequestId, SegmentState, State, Table};
+use crate::store::{LogEntry, RequestId, State};
 
 /// Predictions get a turn after about this many multiplications, or a millisecond.
 const WORK_UNDER_LOCK: usize = 1 << 19;
@@ -64,16 +65,19 @@ impl Service {
     /// Serves the calls that are still waiting, and says whether a checkpoint is due.
     fn take_turn(&self, model: &Model) -> bool {
         let edit = model.edit(&self.store);
-        let calls = std::mem::take(&mut *model.waiting.lock());
+        let mut calls = VecDeque::from(std::mem::take(&mut *model.waiting.lock()));
         let replies: Vec<_> = calls.iter().map(|call| call.reply.clone()).collect();
+        let learn = |mut edit: Edit| {
+            let mut is_due = false;
+            while !calls.is_empty() {
+                is_due = self.learn_together(&mut edit, &mut calls)?;
+            }
+            Ok(is_due)
+        };
         // A caller reads only its first reply.
         let fail_all =
             |error: Error| replies.iter().for_each(|reply| drop(reply.send(Err(error.clone()))));
-        !calls.is_empty()
-            && edit
-                .and_then(|mut edit| self.learn_together(&mut edit, calls))
-                .map_err(fail_all)
-                .unwrap_or(false)
+        edit.and_then(learn).map_err(fail_all).unwrap_or(false)
     }
 
     fn checkpoint(&self, model: &Model) {
@@ -85,11 +89,12 @@ impl Service {
         }
     }
 
-    fn learn_together(&self, edit: &mut Edit, calls: Vec<Waiting>) -> Result<bool> {
+    /// Takes the first call, and those after it that cannot take the model past a limit.
+    fn learn_together(&self, edit: &mut Edit, calls: &mut VecDeque<Waiting>) -> Result<bool> {
         let mut state = self.load_live(edit)?;
         let (stored, mut bytes, mut admitted) = (edit.record.log.clone(), Vec::new(), Vec::new());
-        let mut receipts = Vec::new();
-        for call in calls {
+        let (mut receipts, mut growth) = (Vec::new(), (0, 0));
+        while let Some(call) = calls.pop_front() {
             let empty = || {
                 let task = edit.record.task().or(call.summary.task).unwrap_or(Task::Classification);
                 Arc::new(State::new(
@@ -98,6 +103,12 @@ impl Service {
                 ))
             };
             let base = state.clone().unwrap_or_else(empty);
+            let (classes, features) = base.predictor.most_growth(&call.rows.batch, &call.summary);
+            growth = (growth.0 + classes, growth.1 + features);
+            if !admitted.is_empty() && base.predictor.has_room_for(growth).is_err() {
+                calls.push_front(call);
+                break;
+            }
             match self.admit(edit, &base, &call, &receipts, (stored.bytes, &mut bytes)) {
                 Ok(coverage) => {
                     receipts.extend(call.receipt);
@@ -111,14 +122,17 @@ impl Service {
 
         if !bytes.is_empty() {
             let logged = std::mem::replace(&mut edit.record.log, stored);
-            let segment = self.log_segment(edit, state.predictor.task)?;
+            let segment = self.log_segment(edit)?;
             self.store.log(segment)?.append(edit.record.log.bytes, &bytes)?;
             edit.record.log = crate::store::LogRecord { segment: Some(segment), ..logged };
+            edit.record.declared.task = Some(state.predictor.task);
             edit.writer.receipts.extend(receipts);
             edit.publish();
         }
         edit.model.live.write().get_or_insert(state);
         for (call, coverage) in admitted {
+            self.monitor
+                .count_rows("learned", coverage.as_ref().map_or(0, |_| call.rows.batch.rows()));
             let learned = apply(edit, &call.rows, coverage)?;
             call.reply.send(Ok(learned)).ok();
         }
@@ -162,20 +176,20 @@ impl Service {
             LogEntry { rows: numbers, time: SystemTime::now(), receipt: *receipt, bytes: 0..0 };
         let (mut log, length) = (record.log.clone(), bytes.len());
         entry.encode(&rows.batch, offset, bytes)?;
-        log.count(&entry, summary).inspect_err(|_| bytes.truncate(length))?;
+        log.count(&entry, summary);
+        log.summary.check_size().inspect_err(|_| bytes.truncate(length))?;
         record.log = log;
         Ok(Some(coverage))
     }
 
     /// The model's log, which its first Learn creates.
-    fn log_segment(&self, edit: &mut Edit, task: Task) -> Result<uuid::Uuid> {
+    fn log_segment(&self, edit: &mut Edit) -> Result<uuid::Uuid> {
         if let Some(segment) = edit.record.log.segment {
             return Ok(segment);
         }
         let (segment, _) = self.store.new_log()?;
-        (edit.record.log.segment, edit.record.declared.task) = (Some(segment), Some(task));
-        edit.change.put(Table::segments().at(segment), &SegmentState::Live)?;
-        edit.commit(&self.store)?;
+        edit.record.log.segment = Some(segment);
+        edit.commit_with_segment(&self.store, segment)?;
         Ok(segment)
     }
 }

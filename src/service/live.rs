@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use uuid::Uuid;
+
 use super::Service;
 use super::model::{Edit, Model};
 use crate::data::{Batch, Summary};
@@ -65,13 +67,11 @@ impl Edit<'_> {
     }
 
     fn base_on(&mut self, state: &State) -> Result<()> {
-        let (log, key) = (&mut self.record.log, self.model.tables.checkpoint());
-        (log.replay_from, log.has_checkpoint) = (log.bytes, state.learned_rows > 0);
-        if log.has_checkpoint {
-            return self.change.put(key, state);
-        }
-        self.change.remove(key);
-        Ok(())
+        let (log, table) = (&mut self.record.log, self.model.tables.checkpoints());
+        (log.replay_from, log.checkpoint) =
+            (log.bytes, (state.learned_rows > 0).then(Uuid::new_v4));
+        self.change.clear(self.model.tables.checkpoints());
+        log.checkpoint.map_or(Ok(()), |id| self.change.put(table.at(id), state))
     }
 }
 
@@ -108,11 +108,25 @@ impl Service {
     }
 
     pub(super) fn predictor(&self, model: &Model, number: u32) -> Result<Predictor> {
-        let stored = self.store.records.get(&model.tables.predictors().at(number))?;
         // The store shows a new version before it is on disk.
-        stored
-            .filter(|_| number <= model.record().last_version)
-            .ok_or_else(|| super::versions::no_such_version(model, number))
+        if number > model.record().last_version {
+            return Err(super::versions::no_such_version(model, number));
+        }
+        let damaged = |cause: &str| {
+            let name = quote(&model.record().name);
+            Error::Damaged(format!(
+                "version {number} of {name}: {cause}; serve another, or train again"
+            ))
+        };
+        match self.store.records.get(&model.tables.predictors().at(number)) {
+            Ok(Some(predictor)) => Ok(predictor),
+            Ok(None) => Err(self
+                .version(model, number)
+                .err()
+                .unwrap_or_else(|| damaged("its weights are gone"))),
+            Err(Error::Damaged(cause)) => Err(damaged(&cause)),
+            Err(other) => Err(other),
+        }
     }
 
     /// `None` if the model has neither a version nor a learned row.
@@ -122,8 +136,8 @@ impl Service {
         }
         let (record, log) = (&edit.record, &edit.record.log);
         let mut state = match (record.serving, record.task()) {
-            _ if log.has_checkpoint => {
-                let checkpoint = self.store.records.get(&edit.tables().checkpoint())?;
+            _ if let Some(id) = log.checkpoint => {
+                let checkpoint = self.store.records.get(&edit.tables().checkpoints().at(id))?;
                 checkpoint.ok_or_else(|| Error::Damaged("the model's checkpoint is gone".into()))?
             }
             (Some(number), _) => State::new(number, self.predictor(edit.model, number)?),

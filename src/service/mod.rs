@@ -9,6 +9,7 @@ mod learning;
 mod live;
 mod model;
 mod models;
+mod monitor;
 mod page;
 mod prepared_cache;
 mod queue;
@@ -31,6 +32,7 @@ pub use jobs::{JobRef, JobRequest};
 pub use learned_rows::LearnedDay;
 pub use learning::Learned;
 pub use models::{ModelView, NewModel};
+pub use monitor::Monitor;
 pub use page::{Page, PageRequest};
 use parking_lot::{Mutex, RwLock};
 pub use serving::{Evaluated, OpenEvaluation, Prediction, Rows};
@@ -47,7 +49,8 @@ use self::queue::Queue;
 use self::residents::Residents;
 use crate::error::{Error, Result};
 pub use crate::store::{
-    Event, JobRecord, JobState, ModelRecord, RequestId, Retention, UploadRecord, VersionRecord,
+    Event, Failure, JobRecord, JobState, ModelRecord, RequestId, Retention, UploadRecord,
+    VersionRecord, restore,
 };
 use crate::store::{Store, Table};
 
@@ -59,25 +62,18 @@ pub struct Config {
     pub jobs: NonZeroUsize,
     /// How many threads each job may use; by default one for each core.
     pub threads: Option<NonZeroUsize>,
-    /// About how many bytes the models in memory may take.
-    pub model_memory: usize,
 }
 
 impl Config {
-    pub const DEFAULT_MODEL_MEBIBYTES: usize = 1024;
     pub const DEFAULT_JOBS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
-        Self {
-            data_dir: data_dir.into(),
-            jobs: Self::DEFAULT_JOBS,
-            threads: None,
-            model_memory: Self::DEFAULT_MODEL_MEBIBYTES << 20,
-        }
+        Self { data_dir: data_dir.into(), jobs: Self::DEFAULT_JOBS, threads: None }
     }
 }
 
 pub struct Service {
+    pub monitor: Arc<Monitor>,
     config: Config,
     store: Store,
     models: RwLock<BTreeMap<String, Arc<Model>>>,
@@ -100,6 +96,7 @@ impl Service {
         let models =
             records.map(|record| record.map(|record| (record.name.clone(), Model::new(record))));
         let service = Arc::new(Self {
+            monitor: Arc::default(),
             config,
             models: RwLock::new(models.collect::<Result<_>>()?),
             store,
@@ -134,6 +131,6 @@ impl Service {
     ) -> Result<T> {
         let service = self.clone();
         let outcome = tokio::task::spawn_blocking(move || work(&service)).await;
-        outcome.map_err(|error| Error::Internal(error.to_string()))?
+        outcome.map_err(|_| Error::Internal("a call panicked".into()))?
     }
 }

@@ -6,11 +6,12 @@ use std::sync::atomic::AtomicU64;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::{Mutex, MutexGuard, RwLock};
+use uuid::Uuid;
 
 use super::learning::Waiting;
 use crate::data::Summary;
 use crate::error::{Error, Result, quote};
-use crate::store::{Change, LogEntry, ModelRecord, ModelTables, State, Store, Table};
+use crate::store::{Change, LogEntry, ModelRecord, ModelTables, SegmentState, State, Store, Table};
 
 /// Writers take turns, through [`Model::edit`]. Readers never wait for them to reach the disk.
 pub struct Model {
@@ -72,9 +73,10 @@ impl Model {
         if let Some(segment) = edit.record.log.segment.filter(|_| !edit.writer.is_recovered) {
             let log = store.log(segment)?;
             for entry in log.recover(edit.record.log.bytes)? {
-                edit.record.log.count(&entry, &Summary::of(&log.batch(&entry)?)?)?;
+                edit.record.log.count(&entry, &Summary::of(&log.batch(&entry)?)?);
                 edit.writer.receipts.extend(entry.receipt);
             }
+            edit.record.declared.task = edit.record.declared.task.or(edit.record.log.summary.task);
             edit.publish();
         }
         edit.writer.is_recovered = true;
@@ -127,6 +129,12 @@ impl Edit<'_> {
         Ok(entries)
     }
 
+    /// Forgets all that has not been committed.
+    pub fn undo(&mut self) {
+        self.record = ModelRecord::clone(&self.model.record());
+        (self.change, self.to_serve, self.to_forget) = Default::default();
+    }
+
     pub fn take_change(&mut self) -> Result<Change> {
         for (&request, content) in &self.writer.receipts {
             self.change.put(self.model.tables.learn_receipts().at(request), content)?;
@@ -150,6 +158,17 @@ impl Edit<'_> {
         Ok(())
     }
 
+    /// Commits a new segment too, or else removes its file.
+    pub fn commit_with_segment(&mut self, store: &Store, segment: Uuid) -> Result<()> {
+        self.change.put(Table::segments().at(segment), &SegmentState::Live)?;
+        let committed = self.commit(store);
+        // After another error, the commit may yet turn out to be on disk.
+        if let Err(Error::DiskFull) = committed {
+            store.discard(segment)?;
+        }
+        committed
+    }
+
     /// Shows a record whose changes are on disk already, in the store or in the log.
     pub fn publish(&self) {
         self.model.record.store(Arc::new(self.record.clone()));
@@ -157,7 +176,8 @@ impl Edit<'_> {
 
     pub fn commit_deletion(&mut self, store: &Store) -> Result<()> {
         self.change.remove(Table::models().at(self.record.id));
-        self.change.clear(self.model.tables.all());
+        self.model.tables.all().into_iter().for_each(|table| self.change.clear(table));
+        self.change.is_urgent = true;
         store.records.commit(std::mem::take(&mut self.change))?;
         self.writer.is_deleted = true;
         Ok(())

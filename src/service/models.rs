@@ -77,6 +77,7 @@ impl Service {
         (edit.record.learn_spec, edit.record.retention, edit.record.file_layout) =
             (learn_spec.check()?, retention, file_layout);
         edit.commit(&self.store)?;
+        tracing::info!(model = name, "model created");
         self.models.write().insert(name, model.clone());
         Ok(model.record())
     }
@@ -86,7 +87,7 @@ impl Service {
         let mut edit = model.edit(&self.store)?;
         let serving = edit.record.serving.map(|number| self.version(&model, number)).transpose()?;
         let log = &edit.record.log;
-        let state = if log.has_checkpoint || log.replay_from < log.bytes {
+        let state = if log.checkpoint.is_some() || log.replay_from < log.bytes {
             self.load_live(&mut edit)?
         } else {
             None
@@ -119,16 +120,18 @@ impl Service {
 
     pub fn delete_model(&self, name: &str, only_if_empty: bool) -> Result<()> {
         let model = self.model(name)?;
-        let mut edit = model.edit_ignoring_log()?;
+        let mut edit =
+            if only_if_empty { model.edit(&self.store) } else { model.edit_ignoring_log() }?;
         if only_if_empty
             && (edit.record.samples.rows > 0
-                || edit.record.log.segment.is_some()
+                || edit.record.log.rows > 0
                 || edit.record.last_version > 0)
         {
             refuse!(Error::NotReady(format!("the model {} is not empty", quote(name))));
         }
-        for job in self.active_jobs_of(&model) {
-            self.finish_job(&job, &mut edit, JobState::Cancelled)?;
+        let unfinished = self.active_jobs_of(&model);
+        for job in &unfinished {
+            edit.change.remove(Table::unfinished_jobs().at(job.record().id));
         }
         for job in self.store.records.forwards(model.tables.jobs(), None) {
             edit.change.remove(Table::job_places().at(job?.id));
@@ -143,7 +146,14 @@ impl Service {
         for &segment in &segments {
             edit.change.put(Table::segments().at(segment), &SegmentState::Deleted)?;
         }
-        edit.commit_deletion(&self.store)?;
+        // An event that came later would outlive its model.
+        unfinished.iter().for_each(|job| job.mute(true));
+        edit.commit_deletion(&self.store)
+            .inspect_err(|_| unfinished.iter().for_each(|job| job.mute(false)))?;
+        for job in &unfinished {
+            self.retire(job, job.close(JobState::Cancelled));
+        }
+        tracing::info!(model = name, "model deleted");
         self.models.write().remove(name);
         self.prepared.forget(model.tables.0);
         self.residents.unload(&model);

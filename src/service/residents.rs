@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::Service;
 use super::model::Model;
+use crate::data::limits;
 
 pub struct Residents {
     started: Instant,
@@ -25,6 +26,10 @@ struct Ledger {
 impl Residents {
     pub fn new() -> Self {
         Self { started: Instant::now(), ledger: Mutex::default() }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.ledger.lock().bytes
     }
 
     pub fn touch(&self, model: &Model) {
@@ -54,7 +59,7 @@ impl Residents {
 impl Service {
     /// Call it when a model may have grown, and without holding its turn.
     pub(super) fn make_room(&self, model: &Arc<Model>) {
-        let budget = self.config.model_memory;
+        let budget = limits::MODEL_MEMORY.most();
         self.residents.touch(model);
         if self.residents.weigh(model) <= budget {
             return;

@@ -11,6 +11,7 @@ impl Service {
         let mut edit = model.edit_ignoring_log()?;
         edit.record.retention = retention;
         self.prune(&mut edit)?;
+        edit.change.is_urgent = true;
         edit.commit(&self.store)
     }
 

@@ -76,6 +76,7 @@ impl Service {
                 Some(predict(state, rows, asked))
             };
         self.residents.touch(&model);
+        self.monitor.count_rows("predicted", rows.batch.rows());
         if let Some(prediction) =
             model.live.try_read().and_then(|live| borrow(&live, &rows, |_| INLINE_WORK))
         {
@@ -135,8 +136,9 @@ impl OpenEvaluation {
         self.evaluation.see_batch(&self.state.predictor, &rows.batch, self.threshold)
     }
 
-    pub fn finish(self) -> Result<Evaluated> {
-        let Self { state, evaluation, coverage, .. } = self;
+    pub fn finish(self, service: &Service) -> Result<Evaluated> {
+        let Self { state, evaluation, coverage, rows, .. } = self;
+        service.monitor.count_rows("evaluated", rows);
         let metrics = evaluation.finish()?;
         coverage.check_complete(state.predictor.encoder.schema())?;
         Ok(Evaluated {

@@ -1,4 +1,4 @@
-//! Exporting and importing models.
+//! Exporting and importing models, and backing all of them up.
 
 use std::borrow::Cow;
 
@@ -29,9 +29,14 @@ impl Service {
         .encode()
     }
 
+    pub fn back_up(&self, send: &mut dyn FnMut(Vec<u8>) -> Result<()>) -> Result<()> {
+        self.store.back_up(send).inspect(|()| tracing::info!("backup sent"))
+    }
+
     /// Creates the model if need be.
     pub fn import_model(&self, name: &str, bytes: &[u8]) -> Result<VersionRecord> {
         let Export { predictor, training, file_layout, learn_spec } = Export::decode(bytes)?;
+        predictor.has_room_for((0, 0))?;
         let serve = |mut edit: super::model::Edit| {
             edit.record.file_layout = file_layout.or(edit.record.file_layout.take());
             self.serve_given(edit, predictor.into_owned(), training)

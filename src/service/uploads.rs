@@ -39,7 +39,8 @@ impl OpenUpload {
             .admit(&new)
             .and_then(|()| record.declared.admit(&self.summary, &new))
             .map_err(|fault| batch.locate(fault))?;
-        self.summary.add(&new)?;
+        self.summary.add(&new);
+        self.summary.check_size()?;
         if self.header.request_id.is_some() {
             self.content_hash = self.content_hash.wrapping_add(batch.content_hash());
         }
@@ -79,18 +80,20 @@ impl Service {
         };
         let mut edit = match self.admit_upload(&model, &upload) {
             Ok(Admission::New(edit)) => edit,
-            Ok(Admission::RetryOf(first)) => return self.discard(&upload).and(Ok(*first)),
-            Err(refusal) => return self.discard(&upload).and(Err(refusal)),
+            Ok(Admission::RetryOf(first)) => {
+                return self.store.discard(upload.segment.id).and(Ok(*first));
+            }
+            Err(refusal) => return self.store.discard(upload.segment.id).and(Err(refusal)),
         };
         edit.record.last_upload += 1;
         upload.id = edit.record.last_upload;
         edit.record.file_layout = header.file_layout.or(edit.record.file_layout.take());
         edit.change.put(model.tables.uploads().at(upload.id), &upload)?;
-        edit.change.put(Table::segments().at(upload.segment.id), &SegmentState::Live)?;
         if let Some(request_id) = &upload.request_id {
             edit.change.put(model.tables.upload_receipts().at(request_id), &upload.id)?;
         }
-        edit.commit(&self.store)?;
+        edit.commit_with_segment(&self.store, upload.segment.id)?;
+        self.monitor.count_rows("uploaded", upload.summary.rows as usize);
         Ok(upload)
     }
 
@@ -110,12 +113,9 @@ impl Service {
             )));
         }
         edit.record.admit(&upload.summary)?;
-        edit.record.samples.add(&upload.summary)?;
+        edit.record.samples.add(&upload.summary);
+        edit.record.samples.check_size()?;
         Ok(Admission::New(Box::new(edit)))
-    }
-
-    fn discard(&self, upload: &UploadRecord) -> Result<()> {
-        self.store.erase_segments(&[upload.segment.id])
     }
 
     fn upload_with_request_id(
@@ -155,7 +155,7 @@ impl Service {
 
     pub fn delete_upload(&self, model: &str, id: u32) -> Result<()> {
         let model = self.model(model)?;
-        let mut edit = model.edit(&self.store)?;
+        let mut edit = model.edit_ignoring_log()?;
         let upload = self.upload(&model, id)?;
         let mut jobs = self.active_jobs_of(&model).into_iter().map(|job| job.record());
         if let Some(job) = jobs.find(|job| job.uploads.contains(&id)) {
@@ -169,9 +169,10 @@ impl Service {
         for other in self.store.records.forwards(model.tables.uploads(), None) {
             let other = other?;
             if other.id != id {
-                edit.record.samples.add(&other.summary)?;
+                edit.record.samples.add(&other.summary);
             }
         }
+        edit.change.is_urgent = true;
         edit.change.remove(model.tables.uploads().at(id));
         edit.change.put(Table::segments().at(upload.segment.id), &SegmentState::Deleted)?;
         if let Some(request_id) = &upload.request_id {

@@ -142,6 +142,7 @@ impl Service {
             refuse!(Error::NotReady(format!("version {number} {reason}")));
         }
         edit.remove_version(number);
+        edit.change.is_urgent = true;
         edit.commit(&self.store)
     }
 

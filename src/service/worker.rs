@@ -15,11 +15,11 @@ use super::jobs::summarise;
 use super::live::Admit;
 use super::model::Edit;
 use super::queue::Next;
-use crate::data::{Batch, Samples};
+use crate::data::{Batch, Samples, limits};
 use crate::error::{Error, Result};
-use crate::learn::{Epoch, Observer, Prepared, Progress, Trained, Trial, choose};
+use crate::learn::{Epoch, Observer, Prepared, Progress, Room, Trained, Trial, choose};
 use crate::store::{
-    Change, Event, JobRecord, JobState, LogRecord, State, StoredSamples, Training, UploadRecord,
+    Event, JobRecord, JobState, LogRecord, State, StoredSamples, Training, UploadRecord,
 };
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
@@ -31,6 +31,7 @@ impl Service {
             let pool = ThreadPoolBuilder::new()
                 .num_threads(self.config.threads.map_or(0, NonZeroUsize::get))
                 .thread_name(|_| "trainer".into())
+                .start_handler(|_| give_way())
                 .build();
             let (service, pool) =
                 (self.clone(), pool.map_err(|error| Error::Internal(error.to_string()))?);
@@ -41,7 +42,7 @@ impl Service {
 
     fn work(&self, pool: &ThreadPool) {
         loop {
-            match self.queue.next(Duration::from_secs(30)) {
+            match self.queue.next(Duration::from_secs(5)) {
                 Next::Job(job) => {
                     // A job whose model has been deleted was finished with it.
                     if let Err(error @ (Error::Internal(_) | Error::Damaged(_))) =
@@ -50,7 +51,10 @@ impl Service {
                         tracing::warn!(job = %job.record().id, %error, "a job could not be finished");
                     }
                 }
-                Next::Idle => self.prepared.expire(),
+                Next::Idle => {
+                    self.prepared.expire();
+                    self.store_late_ends();
+                }
                 Next::Closed => return,
             }
         }
@@ -72,17 +76,12 @@ impl Service {
         if job.record().state.is_finished() {
             return Ok(());
         }
-        let before = edit.record.clone();
-        let state = recovered
-            .and(outcome)
-            .and_then(|trained| self.keep(&job.record(), trained, &mut edit))
-            .unwrap_or_else(|error| {
-                (edit.record, edit.change, edit.to_serve) = (before, Change::default(), None);
-                JobState::Failed {
-                    message: error.disclose(),
-                    diverged: matches!(error, Error::Diverged { .. }),
-                }
-            });
+        let kept =
+            recovered.and(outcome).and_then(|trained| self.keep(&job.record(), trained, &mut edit));
+        let state = kept.unwrap_or_else(|error| {
+            edit.undo();
+            JobState::failed(&error)
+        });
         self.finish_job(job, &mut edit, state)?;
         drop(edit);
         self.make_room(&job.model);
@@ -136,7 +135,7 @@ impl Service {
     fn train(&self, job: &ActiveJob) -> Result<Trained> {
         let record = job.record();
         let uploads = self.uploads(&job.model, &record.uploads)?;
-        let summary = summarise(&uploads, record.learned.as_ref())?;
+        let summary = summarise(&uploads, record.learned.as_ref());
         let reporter =
             Reporter { service: self, job, rows: record.rows, epoch: 0.into(), done: 0.into() };
         let open = || {
@@ -145,7 +144,8 @@ impl Service {
                 reporter: &reporter,
             })
         };
-        let choice = choose(open, &summary, &record.spec, &reporter)?;
+        let room = Room::new(limits::JOB_MEMORY.most(), self.store.scratch());
+        let choice = choose(open, &summary, &record.spec, &room, &reporter)?;
         let prepared = match self
             .prepared
             .get(&record)
@@ -155,10 +155,13 @@ impl Service {
             None => {
                 // The old rows go first, so that both are never in memory at once.
                 self.prepared.clear();
-                Arc::new(Prepared::new(&open()?, &summary, &choice.spec, &reporter)?)
+                Arc::new(Prepared::new(&open()?, &summary, &choice.spec, &room, &reporter)?)
             }
         };
-        self.prepared.keep(&record, &prepared);
+        // Keeping the others would hold on to disk space.
+        if prepared.is_in_memory() {
+            self.prepared.keep(&record, &prepared);
+        }
         let earlier = record
             .spec
             .initial_version
@@ -185,6 +188,12 @@ impl Service {
         }
         Ok(samples)
     }
+}
+
+/// Lets calls have a core before this thread does. Elsewhere, priority belongs to the whole process.
+fn give_way() {
+    #[cfg(target_os = "linux")]
+    rustix::process::nice(19).ok();
 }
 
 /// Turns a job's progress into events, and tells it when to stop.

@@ -1,32 +1,40 @@
-//! Typed records in sled, changed atomically and durably by one thread.
+//! Typed records, changed atomically and durably by one thread.
 //!
 //! sled moves a node of over about 128 KiB to a side file that it never syncs or reclaims, so every
 //! record is cut into 4 KiB chunks, stored under its key and the chunk's number.
 
-use std::fs::File;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
-use parking_lot::RwLock;
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::codec;
 use super::keys::{Key, KeyPart, Table};
+use super::snapshot::Snapshot;
+use super::tree::{Chunks, Tree};
+use super::writer::{Shared, Submission, Writer};
 use crate::error::{Error, Result};
 
 const CHUNK_BYTES: usize = 4096;
-const CACHE_BYTES: u64 = 16 << 20;
 
 /// Edits that reach the disk together or not at all.
 #[derive(Default)]
 pub struct Change {
     /// Everything under each prefix goes, and the value, if there is one, takes its place.
     edits: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    /// Whether it may use the disk's reserve, as what frees space or ends a job must.
+    pub is_urgent: bool,
 }
 
 impl Change {
+    pub fn urgent() -> Self {
+        Self { is_urgent: true, ..Self::default() }
+    }
+
     pub fn put<T: Serialize>(&mut self, key: Key<T>, value: &T) -> Result<()> {
         let mut bytes = Vec::new();
         codec::encode_into(value, &mut bytes)?;
@@ -41,45 +49,80 @@ impl Change {
     pub fn clear<Id, T>(&mut self, table: Table<Id, T>) {
         self.edits.push((table.prefix, None));
     }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.edits.iter().flat_map(|(_, value)| value).map(|value| value.len() as u64).sum()
+    }
+
+    /// The chunks that it replaces, and those that it leaves.
+    pub(super) fn chunks(self, tree: &Tree) -> Result<(Chunks, Chunks)> {
+        let (mut old, mut new) = (Chunks::new(), Chunks::new());
+        for (prefix, value) in self.edits {
+            for entry in tree.under(&prefix) {
+                let (key, chunk) = match entry {
+                    // It must be possible to delete a model whose weights cannot be read.
+                    Err(Error::Damaged(_)) if value.is_none() => break,
+                    entry => entry?,
+                };
+                new.insert(key.clone(), None);
+                old.insert(key, Some(chunk));
+            }
+            let earlier = new.range_mut(sled::IVec::from(&prefix[..])..);
+            earlier
+                .take_while(|(key, _)| key.starts_with(&prefix))
+                .for_each(|(_, chunk)| *chunk = None);
+            for (number, chunk) in (0u32..).zip(value.unwrap_or_default().chunks(CHUNK_BYTES)) {
+                new.insert(
+                    [&prefix[..], &number.to_be_bytes()].concat().into(),
+                    Some(chunk.into()),
+                );
+            }
+        }
+        Ok((old, new))
+    }
 }
 
-type Submission = (Change, Box<dyn FnOnce(Result<()>) + Send>);
-
 pub struct Database {
-    /// The lock keeps a reader from seeing half of a record's chunks replaced. It is never held
-    /// during a sync.
-    tree: Arc<RwLock<sled::Db>>,
-    writer: Option<(mpsc::Sender<Submission>, JoinHandle<()>)>,
+    shared: Arc<Shared>,
+    writer: Arc<Mutex<Writer>>,
+    thread: Option<(mpsc::Sender<Submission>, JoinHandle<()>)>,
 }
 
 impl Database {
-    pub fn open(path: &Path) -> Result<Self> {
-        let tree = sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open()?;
-        let (tree, file) = (Arc::new(RwLock::new(tree)), File::open(path.join("db"))?);
-        let (sender, submissions) = mpsc::channel();
-        let shared = tree.clone();
+    /// `root` is the data directory.
+    pub fn open(root: &Path) -> Result<Self> {
+        let shared = Arc::<Shared>::default();
+        let writer = Arc::new(Mutex::new(Writer::open(root, shared.clone())?));
+        let ((sender, submissions), its_writer) = (mpsc::channel(), writer.clone());
         let thread = std::thread::Builder::new().name("store".into());
-        let thread = thread.spawn(move || write_groups(&shared, &file, &submissions))?;
-        Ok(Self { tree, writer: Some((sender, thread)) })
+        let thread = thread.spawn(move || Writer::serve(&its_writer, &submissions))?;
+        Ok(Self { shared, writer, thread: Some((sender, thread)) })
     }
 
     /// Calls `done` once the change is on disk. Changes apply in the order submitted.
     pub fn submit(&self, change: Change, done: impl FnOnce(Result<()>) + Send + 'static) {
-        if let Some((sender, _)) = &self.writer {
+        if let Some((sender, _)) = &self.thread {
             // If the writer has died, `done` is dropped, which `commit` reports.
             sender.send((change, Box::new(done))).ok();
         }
     }
 
-    /// Returns once the change is on disk.
+    /// Returns once the change is on disk. After [`Error::DiskFull`], none of it ever will be.
     pub fn commit(&self, change: Change) -> Result<()> {
         let (sender, outcome) = mpsc::channel();
         self.submit(change, move |result| drop(sender.send(result)));
         outcome.recv().map_err(|_| Error::Internal("the store's writer has stopped".into()))?
     }
 
+    /// The records as they are now, and whatever `meanwhile` finds before the next commit.
+    pub(super) fn snapshot<T>(&self, meanwhile: impl FnOnce() -> T) -> (Snapshot, T) {
+        let _paused = self.writer.lock();
+        (Snapshot::of(&self.shared), meanwhile())
+    }
+
     pub fn get<T: DeserializeOwned>(&self, key: &Key<T>) -> Result<Option<T>> {
-        self.read(&key.bytes)
+        let bytes = read(&*self.shared.tree()?, &key.bytes)?;
+        (!bytes.is_empty()).then(|| codec::decode(&bytes)).transpose()
     }
 
     /// A table's records in key order, from just after one of them.
@@ -89,7 +132,9 @@ impl Database {
         after: Option<Id>,
     ) -> impl Iterator<Item = Result<T>> {
         let start = after.map_or(table.prefix.clone(), |id| past(&table.at(id).bytes));
-        self.values(self.tree.read().range(start..past(&table.prefix)).keys())
+        self.walk(table.prefix, start, past, |tree, start| {
+            tree.range(Excluded(start), Unbounded).next().transpose()
+        })
     }
 
     /// A table's records in reverse, from just before one of them.
@@ -99,78 +144,49 @@ impl Database {
         before: Option<Id>,
     ) -> impl Iterator<Item = Result<T>> {
         let end = before.map_or(past(&table.prefix), |id| table.at(id).bytes);
-        self.values(self.tree.read().range(table.prefix..end).keys().rev())
+        self.walk(table.prefix, end, <[u8]>::to_vec, Tree::last_before)
     }
 
-    fn values<T: DeserializeOwned>(
+    /// Holds nothing of sled's between records, so that it can be reopened at any time.
+    fn walk<T: DeserializeOwned>(
         &self,
-        chunk_keys: impl Iterator<Item = sled::Result<sled::IVec>>,
+        prefix: Vec<u8>,
+        mut cursor: Vec<u8>,
+        beyond: fn(&[u8]) -> Vec<u8>,
+        neighbour: fn(&Tree, &[u8]) -> Result<Option<super::tree::Entry>>,
     ) -> impl Iterator<Item = Result<T>> {
-        let value = |chunk_key: sled::Result<sled::IVec>| match chunk_key?.strip_suffix(&[0; 4]) {
-            Some(key) => self.read(key),
-            None => Ok(None),
+        let mut next = move || {
+            let tree = self.shared.tree()?;
+            let found = neighbour(&tree, &cursor)?.filter(|(key, _)| key.starts_with(&prefix));
+            let Some((chunk_key, _)) = found else { return Ok(None) };
+            let key = &chunk_key[..chunk_key.len() - size_of::<u32>()];
+            cursor = beyond(key);
+            let bytes = read(&tree, key)?;
+            drop(tree);
+            codec::decode(&bytes).map(Some)
         };
-        chunk_keys.filter_map(move |chunk_key| value(chunk_key).transpose())
-    }
-
-    fn read<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
-        let mut bytes = Vec::new();
-        let tree = self.tree.read();
-        for chunk in tree.scan_prefix(key).values() {
-            bytes.extend_from_slice(&chunk?);
-        }
-        drop(tree);
-        if bytes.is_empty() { Ok(None) } else { codec::decode(&bytes).map(Some) }
+        std::iter::from_fn(move || next().transpose())
     }
 }
 
 impl Drop for Database {
     fn drop(&mut self) {
-        if let Some((sender, thread)) = self.writer.take() {
+        if let Some((sender, thread)) = self.thread.take() {
             drop(sender);
             thread.join().ok();
         }
     }
 }
 
+fn read(tree: &Tree, key: &[u8]) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    for entry in tree.under(key) {
+        bytes.extend_from_slice(&entry?.1);
+    }
+    Ok(bytes)
+}
+
 /// A key after every one that begins with `prefix`.
 fn past(prefix: &[u8]) -> Vec<u8> {
     [prefix, &[u8::MAX; 24]].concat()
-}
-
-/// Whatever has been submitted by the time of a sync shares it.
-fn write_groups(tree: &RwLock<sled::Db>, file: &File, submissions: &mpsc::Receiver<Submission>) {
-    let unlocked = tree.read().clone();
-    while let Ok(first) = submissions.recv() {
-        let group: Vec<_> = std::iter::once(first).chain(submissions.try_iter()).collect();
-        let apply = |(change, done): Submission| {
-            (batch(&unlocked, change).and_then(|batch| Ok(tree.write().apply_batch(batch)?)), done)
-        };
-        let applied: Vec<_> = group.into_iter().map(apply).collect();
-        // sled's flush only writes its buffers out.
-        let synced = unlocked.flush().map_err(Error::from).and_then(|_| Ok(file.sync_data()?));
-        applied.into_iter().for_each(|(result, done)| done(result.and(synced.clone())));
-    }
-}
-
-fn batch(tree: &sled::Db, change: Change) -> Result<sled::Batch> {
-    let mut batch = sled::Batch::default();
-    for (prefix, value) in change.edits {
-        for key in tree.scan_prefix(&prefix).keys() {
-            batch.remove(key?);
-        }
-        for (number, chunk) in (0u32..).zip(value.unwrap_or_default().chunks(CHUNK_BYTES)) {
-            batch.insert([&prefix[..], &number.to_be_bytes()].concat(), chunk);
-        }
-    }
-    Ok(batch)
-}
-
-impl From<sled::Error> for Error {
-    fn from(error: sled::Error) -> Self {
-        match error {
-            sled::Error::Corruption { .. } => Self::Damaged("the database cannot be read".into()),
-            other => Self::Internal(format!("sled failed: {other}")),
-        }
-    }
 }

@@ -10,6 +10,8 @@ use uuid::Uuid;
 use super::codec::{FORMAT, check_format};
 use crate::error::{Error, Result};
 
+pub const DATABASE: &str = "sled";
+pub const SAMPLES: &str = "samples";
 pub const PARTIAL_SUFFIX: &str = ".partial";
 const SEGMENT_SUFFIX: &str = ".segment";
 
@@ -39,38 +41,46 @@ impl Directory {
         }
         let directory = Self { root: root.into(), _lock: lock };
         create_private(&directory.samples())?;
-        create_private(&directory.database())?;
         Ok(Some(directory))
     }
 
-    pub fn database(&self) -> PathBuf {
-        self.root.join("sled")
-    }
-
     pub fn samples(&self) -> PathBuf {
-        self.root.join("samples")
+        self.root.join(SAMPLES)
     }
 
     /// Makes sure that a new directory and its files will still be found after a power cut.
     pub fn sync(&self) -> Result<()> {
         // A parent that we may not read was not made by us.
         sync_directory(&self.root.join("..")).ok();
-        [self.database(), self.root.clone()].iter().try_for_each(|path| sync_directory(path))
+        sync_directory(&self.root)
     }
 
-    /// Lists the finished segments, and removes those that a crash left unfinished.
-    pub fn finished_segments(&self) -> Result<Vec<Uuid>> {
-        let mut segments = Vec::new();
-        for entry in fs::read_dir(self.samples())? {
-            let entry = entry?;
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if name.ends_with(PARTIAL_SUFFIX) {
-                fs::remove_file(entry.path())?;
-            }
-            segments
-                .extend(name.strip_suffix(SEGMENT_SUFFIX).and_then(|id| Uuid::parse_str(id).ok()));
-        }
-        Ok(segments)
+    fn sample_files(&self) -> Result<Vec<String>> {
+        let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+        fs::read_dir(self.samples())?.map(|entry| Ok(name(entry?))).collect()
+    }
+
+    /// The finished segments, and the logs.
+    pub fn segments(&self) -> Result<Vec<Uuid>> {
+        let id = |name: &String| Uuid::parse_str(name.strip_suffix(SEGMENT_SUFFIX)?).ok();
+        Ok(self.sample_files()?.iter().filter_map(id).collect())
+    }
+
+    /// Removes the segments that a crash left unfinished.
+    pub fn remove_partial(&self) -> Result<()> {
+        let mut names = self.sample_files()?;
+        names.retain(|name| name.ends_with(PARTIAL_SUFFIX));
+        names.iter().try_for_each(|name| Ok(fs::remove_file(self.samples().join(name))?))
+    }
+
+    /// How much its files hold, and how much the disk has free.
+    pub fn usage(&self) -> (u64, u64) {
+        let entries = [SAMPLES, DATABASE]
+            .into_iter()
+            .flat_map(|name| fs::read_dir(self.root.join(name)))
+            .flatten();
+        let used = entries.filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len())).sum();
+        (used, super::reserve::free_bytes(&self.root))
     }
 
     pub fn set_aside(&self, segment: Uuid) -> Result<()> {
@@ -97,6 +107,6 @@ fn try_lock(file: &File) -> Result<bool> {
     }
 }
 
-fn create_private(path: &Path) -> Result<()> {
+pub fn create_private(path: &Path) -> Result<()> {
     Ok(DirBuilder::new().recursive(true).mode(0o700).create(path)?)
 }

@@ -7,6 +7,10 @@ use uuid::Uuid;
 use super::records::*;
 use crate::learn::Predictor;
 
+/// Keys from here on hold what is large or plentiful. It is checked when it is read, not at start-up,
+/// and never changes under its key, so a lost write cannot pass for an older value.
+pub const BULK: &[u8] = b"z";
+
 /// Records of type `T`, told apart by an `Id`.
 pub struct Table<Id, T> {
     pub(super) prefix: Vec<u8>,
@@ -94,9 +98,13 @@ impl ModelTables {
         Table::new(&[b"d", self.0.as_bytes(), name])
     }
 
+    fn bulk<Id: KeyPart, T>(self, name: &[u8]) -> Table<Id, T> {
+        Table::new(&[BULK, self.0.as_bytes(), name])
+    }
+
     /// All of them, to be cleared.
-    pub fn all(self) -> Table<u32, ()> {
-        self.table(b"")
+    pub fn all(self) -> [Table<u32, ()>; 2] {
+        [self.table(b""), self.bulk(b"")]
     }
 
     pub fn uploads(self) -> Table<u32, UploadRecord> {
@@ -116,20 +124,21 @@ impl ModelTables {
     }
 
     pub fn events(self, job: u64) -> Table<u64, EventRecord> {
-        self.table(&[&b"e"[..], &job.to_be_bytes()].concat())
+        self.bulk(&[&b"e"[..], &job.to_be_bytes()].concat())
     }
 
     /// From the hash of a request id to that of its rows.
     pub fn learn_receipts(self) -> Table<u128, u64> {
-        self.table(b"L")
+        self.bulk(b"L")
     }
 
     pub fn serving_receipts<'a>(self) -> Table<&'a RequestId, ServingReceipt> {
         self.table(b"S")
     }
 
-    pub fn checkpoint(self) -> Key<State> {
-        self.table(b"c").at(0u32)
+    /// It holds one at most.
+    pub fn checkpoints(self) -> Table<Uuid, State> {
+        self.bulk(b"c")
     }
 
     pub fn versions(self) -> Table<u32, VersionRecord> {
@@ -137,6 +146,6 @@ impl ModelTables {
     }
 
     pub fn predictors(self) -> Table<u32, Predictor> {
-        self.table(b"w")
+        self.bulk(b"w")
     }
 }

@@ -1,16 +1,24 @@
 //! Everything on disk: records and weights in sled, and samples in segment files.
 
+mod backup;
 mod codec;
+mod counter;
 mod database;
 mod directory;
 mod export;
 mod keys;
 mod log;
 mod records;
+mod reserve;
 mod segment;
+mod snapshot;
+mod tree;
+mod writer;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+pub use backup::restore;
 pub use database::{Change, Database};
 pub use export::Export;
 pub use keys::{ModelTables, Table};
@@ -24,6 +32,8 @@ use crate::error::Result;
 
 pub struct Store {
     pub records: Database,
+    /// How many backups are under way. They may need segments that are deleted meanwhile.
+    backups: AtomicUsize,
     /// Dropped last, because it holds the lock.
     directory: Directory,
 }
@@ -32,17 +42,27 @@ impl Store {
     /// `None` if another process holds the directory.
     pub fn open(path: &Path) -> Result<Option<Self>> {
         let Some(directory) = Directory::lock(path)? else { return Ok(None) };
-        let store = Self { records: Database::open(&directory.database())?, directory };
+        let store = Self { records: Database::open(path)?, backups: 0.into(), directory };
         store.directory.sync()?;
-        for segment in store.directory.finished_segments()? {
-            match store.records.get(&Table::segments().at(segment))? {
-                Some(SegmentState::Live) => {}
-                Some(SegmentState::Deleted) => store.erase_segments(&[segment])?,
-                // Most likely a crash came just before its commit, but sled may have lost the record.
-                None => store.directory.set_aside(segment)?,
+        store.directory.remove_partial()?;
+        for segment in store.directory.segments()? {
+            // Most likely a crash came just before its commit.
+            if store.records.get(&Table::segments().at(segment))?.is_none() {
+                store.directory.set_aside(segment)?;
             }
         }
+        store.erase_deleted()?;
         Ok(Some(store))
+    }
+
+    /// Where a job may keep files that have no name, and so end with it.
+    pub fn scratch(&self) -> PathBuf {
+        self.directory.samples()
+    }
+
+    /// How many bytes it holds, and how many the disk has free.
+    pub fn usage(&self) -> (u64, u64) {
+        self.directory.usage()
     }
 
     pub fn new_segment(&self) -> Result<SegmentWriter> {
@@ -65,17 +85,37 @@ impl Store {
         StoredSamples::open(&self.directory.samples(), uploads)
     }
 
+    /// Removes the file of a segment that no record needs.
+    pub fn discard(&self, segment: Uuid) -> Result<()> {
+        match std::fs::remove_file(directory::segment_path(&self.directory.samples(), segment)) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
     /// Removes the files of segments that a committed change has marked as deleted.
     pub fn erase_segments(&self, segments: &[Uuid]) -> Result<()> {
-        let mut change = Change::default();
+        if segments.is_empty() || self.backups.load(SeqCst) > 0 {
+            return Ok(());
+        }
+        let mut change = Change::urgent();
         for &segment in segments {
-            std::fs::remove_file(directory::segment_path(&self.directory.samples(), segment))
-                .or_else(|error| {
-                    if error.kind() == std::io::ErrorKind::NotFound { Ok(()) } else { Err(error) }
-                })?;
+            self.discard(segment)?;
             change.remove(Table::segments().at(segment));
         }
         directory::sync_directory(&self.directory.samples())?;
-        self.records.commit(change)
+        // A mark that stays does no harm.
+        self.records.commit(change).ok();
+        Ok(())
+    }
+
+    fn erase_deleted(&self) -> Result<()> {
+        let mut deleted = Vec::new();
+        for segment in self.directory.segments()? {
+            if let Some(SegmentState::Deleted) = self.records.get(&Table::segments().at(segment))? {
+                deleted.push(segment);
+            }
+        }
+        self.erase_segments(&deleted)
     }
 }

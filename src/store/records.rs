@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::LogEntry;
 use crate::data::{Declaration, FileLayout, Role, Schema, Summary, Task};
-use crate::error::Invalid;
+use crate::error::{Error, Invalid};
 use crate::learn::{Epoch, LearnSpec, Metrics, Predictor, Progress, Report, Spec, Trial};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,7 +72,7 @@ pub struct LogRecord {
     pub set_aside: Vec<Range<u64>>,
     /// The live state is the checkpoint, or else the served version, plus the log from this byte.
     pub replay_from: u64,
-    pub has_checkpoint: bool,
+    pub checkpoint: Option<Uuid>,
 }
 
 /// Which learned rows were in use at some moment.
@@ -93,9 +93,9 @@ impl LogRecord {
         self.set_aside.extend((rows < self.rows).then_some(rows..self.rows));
     }
 
-    pub fn count(&mut self, entry: &LogEntry, rows: &Summary) -> crate::error::Result<()> {
+    pub fn count(&mut self, entry: &LogEntry, rows: &Summary) {
         (self.bytes, self.rows) = (entry.bytes.end, entry.rows.end);
-        self.summary.add(rows)
+        self.summary.add(rows);
     }
 
     pub fn is_set_aside(&self, entry: &LogEntry) -> bool {
@@ -212,11 +212,39 @@ pub enum JobState {
     Queued,
     Running,
     Succeeded { version: u32, promoted: bool, report: Report },
-    Failed { message: String, diverged: bool },
+    Failed { message: String, cause: Failure },
     Cancelled,
 }
 
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Failure {
+    Diverged,
+    Damaged,
+    Exhausted,
+    Other,
+}
+
 impl JobState {
+    pub fn failed(error: &Error) -> Self {
+        let cause = match error {
+            Error::Diverged { .. } => Failure::Diverged,
+            Error::Damaged(_) => Failure::Damaged,
+            Error::OverLimit(_) | Error::DiskFull => Failure::Exhausted,
+            _ => Failure::Other,
+        };
+        Self::Failed { message: error.disclose(), cause }
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Succeeded { .. } => "succeeded",
+            Self::Failed { .. } => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
     pub fn is_finished(&self) -> bool {
         !matches!(self, Self::Queued | Self::Running)
     }

@@ -41,7 +41,7 @@ fn every_call_refuses_a_missing_wrong_weak_or_out_of_scope_token() {
         let (rpc, has) = (method.name(), |field| method.input().get_field_by_name(field).is_some());
         let request = match rpc {
             "PredictStream" => json!({"request": {"model": model}}),
-            "ListModels" => json!({}),
+            "ListModels" | "Backup" => json!({}),
             _ if rpc.ends_with("Job") && has("id") => json!({"id": job}),
             _ if has("name") => json!({"name": model}),
             _ => json!({"model": model}),

@@ -1,20 +1,12 @@
-//! What survives kill -9, and what a damaged or shared directory does.
+//! What survives kill -9, and what a shared directory does.
 
 use std::fs;
-use std::path::PathBuf;
 
 use futures_util::stream;
 use serde_json::json;
 use tonic::Code;
 
 use crate::harness::*;
-
-fn sample_files(server: &Server) -> Vec<PathBuf> {
-    fs::read_dir(server.data_dir().join("samples"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .collect()
-}
 
 #[test]
 fn after_a_kill_predictions_have_the_same_bits_and_nothing_is_lost() {
@@ -99,7 +91,7 @@ fn request_ids_make_retries_safe_across_a_kill() {
         Code::AlreadyExists,
         &["other settings"],
     );
-    assert_eq!((server.model(&model)["rows"].take(), sample_files(&server).len()), (json!(4), 1));
+    assert_eq!((server.model(&model)["rows"].take(), server.sample_files().len()), (json!(4), 1));
 }
 
 #[test]
@@ -108,13 +100,13 @@ fn a_kill_during_an_upload_leaves_nothing_behind() {
     let model = server.empty_model();
     let (messages, _call) = server.begin("AddSamples");
     messages.send(json!({"model": model, "rows": and()})).unwrap();
-    while sample_files(&server).is_empty() {
+    while server.sample_files().is_empty() {
         std::thread::yield_now();
     }
 
     server.restart();
 
-    assert_eq!((server.model(&model)["rows"].take(), sample_files(&server).len()), (json!(0), 0));
+    assert_eq!((server.model(&model)["rows"].take(), server.sample_files().len()), (json!(0), 0));
 }
 
 #[test]
@@ -122,26 +114,14 @@ fn deleting_removes_the_files_and_a_stray_segment_is_set_aside() {
     let mut server = Server::start();
     let model = server.model_with(and());
     let stray = "00000000-0000-4000-8000-000000000000.segment";
-    fs::copy(&sample_files(&server)[0], server.data_dir().join("samples").join(stray)).unwrap();
+    fs::copy(&server.sample_files()[0], server.data_dir().join("samples").join(stray)).unwrap();
     server.call("DeleteModel", json!({"name": model}));
 
     server.restart();
 
     assert_eq!(server.call("ListModels", json!({})), json!({}));
-    assert!(sample_files(&server).is_empty());
+    assert!(server.sample_files().is_empty());
     assert!(server.data_dir().join("set-aside").join(stray).exists());
-}
-
-#[test]
-fn a_damaged_segment_fails_the_job_and_is_named() {
-    let server = Server::start();
-    let model = server.model_with(and());
-    let path = &sample_files(&server)[0];
-    let mut bytes = fs::read(path).unwrap();
-    bytes[70] ^= 1;
-    fs::write(path, bytes).unwrap();
-
-    assert_mentions(server.run(&model, json!({})).message(), &["damaged", "upload 1"]);
 }
 
 #[test]

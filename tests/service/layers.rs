@@ -14,7 +14,7 @@ const LAYERS: [(&str, &str, &str); 12] = [
     ("service", "error data features learn store", "sled tonic prost fearless_simd"),
     ("proto", "error data features learn service", "sled fearless_simd"),
     ("grpc", "error data service proto", "sled fearless_simd"),
-    ("server", "error service grpc", "sled fearless_simd"),
+    ("server", "error data service grpc", "sled fearless_simd"),
     ("client", "data proto", "sled fearless_simd"),
     ("cli", "error data proto server client", "sled fearless_simd"),
 ];

@@ -294,7 +294,7 @@ fn a_failed_write_is_an_error_and_what_was_stored_still_loads() {
     std::os::unix::fs::symlink(if cfg!(target_os = "linux") { "/dev/full" } else { "/" }, &path)
         .unwrap();
 
-    assert_refused(server.try_learn(&model, xor()), Code::Internal, &[]);
+    assert!(server.try_learn(&model, xor()).is_err());
 
     assert_eq!(server.predict(&model, and()), expected);
     fs::rename(&aside, &path).unwrap();
@@ -306,7 +306,7 @@ fn a_failed_write_is_an_error_and_what_was_stored_still_loads() {
 
 #[test]
 fn models_leave_memory_and_come_back_the_same() {
-    let (tight, roomy) = (Server::with_flags(&["--model-memory", "0"]), Server::start());
+    let (tight, roomy) = (Server::with_flags(&["--limit", "model-memory=0"]), Server::start());
     let [first, second] = [&tight, &roomy].map(|server| {
         let models = [(); 3].map(|()| server.empty_model());
         for round in 0..12 {

@@ -82,7 +82,10 @@ impl Reader {
         let (mut batch, mut bytes, earlier) = (BatchBuilder::default(), 0, self.rows);
         let source = &mut self.format.rows;
         let mut jumps = self.lines.jumps.lock();
-        while batch.rows() < BLOCK_ROWS && bytes < CHUNK_BYTES {
+        while batch.rows() < BLOCK_ROWS
+            && bytes < CHUNK_BYTES
+            && batch.filled_bytes() < 4 * CHUNK_BYTES
+        {
             let read =
                 source.read_row(&mut batch).map_err(|error| at_line(error, source.line()))?;
             let Some(length) = read else { break };

@@ -8,7 +8,7 @@ use super::{Candidate, L2_STEP, Trial};
 use crate::data::{Loaded, Samples, Subset, Summary};
 use crate::error::Result;
 use crate::kernel::vectorised;
-use crate::learn::dataset::Dataset;
+use crate::learn::dataset::{Dataset, Room};
 use crate::learn::driver::{Epoch, Observer};
 use crate::learn::held_out::{HeldOut, Standing};
 use crate::learn::planes::Planes;
@@ -36,6 +36,7 @@ pub struct Folds<'a> {
     sample: Loaded,
     /// The held-out rows and the training rows of each fold that is used.
     parts: Vec<[Vec<usize>; 2]>,
+    room: &'a Room,
     observer: &'a dyn Observer,
     work: AtomicUsize,
 }
@@ -56,23 +57,24 @@ impl<'a> Folds<'a> {
         summary: &'a Summary,
         spec: &Spec,
         fraction: Option<f64>,
+        room: &'a Room,
         observer: &'a dyn Observer,
     ) -> Result<Self> {
         let most = MOST_ROWS
             .min(MOST_BYTES / groups.row_bytes.max(1))
             .min(MOST_SCORES / summary.labels.len().max(1));
-        let share = (most as f64 / samples.rows() as f64).max(100.0 / groups.count as f64).min(1.0);
-        let [chosen, _] = groups.take(samples, share);
-        let sample = Loaded::of(chosen)?;
+        let share =
+            (most as f64 / groups.rows.len() as f64).max(100.0 / groups.count as f64).min(1.0);
+        let [chosen, _] = groups.take(share);
+        let sample = Loaded::of(Subset { all: samples, rows: chosen })?;
         let (rows, regrouped) =
             (sample.rows(), Groups::of(&sample, &spec.classes(summary)?, spec)?);
         let parts: Vec<_> = match fraction {
-            Some(fraction) => vec![regrouped.take(&sample, fraction.max(0.1))],
+            Some(fraction) => vec![regrouped.take(fraction.max(0.1))],
             None => (0..(5 * ENOUGH_HELD_OUT).div_ceil(regrouped.count).min(5))
-                .map(|fold| regrouped.split(&sample, |group| group % 5 == fold))
+                .map(|fold| regrouped.split(|group| group % 5 == fold))
                 .collect(),
         };
-        let parts = parts.into_iter().map(|sides| sides.map(|side| side.rows)).collect();
         let mut weight = 0.0;
         sample.scan(0..rows, &mut |batch| {
             (0..batch.rows()).for_each(|row| weight += batch.weight(row));
@@ -86,6 +88,7 @@ impl<'a> Folds<'a> {
             mean_weight,
             sample,
             parts,
+            room,
             observer,
             work: 0.into(),
         })
@@ -120,7 +123,14 @@ impl<'a> Folds<'a> {
         let quiet = &Quiet(self.observer);
         let prepare = |fold: usize| {
             let held_out = Subset { all: &self.sample, rows: self.parts[fold][0].clone() };
-            Prepared::of_parts(&self.training(fold), Some(&held_out), self.summary, &spec, quiet)
+            Prepared::of_parts(
+                &self.training(fold),
+                Some(&held_out),
+                self.summary,
+                &spec,
+                self.room,
+                quiet,
+            )
         };
         let folds: Vec<_> = (0..self.parts.len()).into_par_iter().map(prepare).collect();
         let folds = folds.into_iter().collect::<Result<Vec<_>>>()?;
@@ -156,7 +166,7 @@ impl<'a> Folds<'a> {
         let Fit { l2, standing, held_out, planes } = best;
         spec.l2 = Some(l2);
         Ok(Candidate {
-            residuals: residuals(&spec, &folds[0].data, &planes[0]),
+            residuals: residuals(&spec, &folds[0].data, &planes[0])?,
             spec,
             held_out,
             standing,
@@ -187,7 +197,7 @@ pub fn solve(
     near: Option<&Planes>,
     observer: &dyn Observer,
 ) -> Result<(Planes, usize)> {
-    let mut solver = Problem { loss: loss(spec), l2, tolerance: 3e-3 }.solver(data, near);
+    let mut solver = Problem { loss: loss(spec), l2, tolerance: 3e-3 }.solver(data, near)?;
     let mut epochs = 0;
     while !solver.is_solved() && epochs < 150 {
         epochs += 1;
@@ -197,17 +207,23 @@ pub fn solve(
 }
 
 /// Each row's weighted pull on each plane, which is large where the planes fit it badly.
-pub fn residuals(spec: &Spec, data: &Dataset, planes: &Planes) -> Vec<f32> {
+pub fn residuals(spec: &Spec, data: &Dataset, planes: &Planes) -> Result<Vec<f32>> {
     let (mut products, mut scores) = (vec![0.0; planes.count()], vec![0.0; planes.count()]);
     let mut residuals = Vec::with_capacity(data.rows * planes.count());
-    vectorised!(simd => for example in (0..data.rows).map(|row| data.example(row)) {
-        planes.score(simd, example.row, &mut products, &mut scores);
-        residuals.extend(scores.iter().zip(data.classes.saturating_sub(planes.count())..).map(|(&score, class)| {
-            let target = if data.classes == 0 { example.truth } else if class as f64 == example.truth { 1.0 } else { -1.0 };
-            (f64::from(example.weight) * loss(spec).at(score, target).1 / data.target_deviation) as f32
-        }));
-    });
-    residuals
+    data.scan(0..data.rows, |rows| {
+        for example in rows.all() {
+            vectorised!(simd => planes.score(simd, example.row, &mut products, &mut scores));
+            for (&score, class) in scores.iter().zip(data.classes.saturating_sub(planes.count())..)
+            {
+                let sign = if class as f64 == example.truth { 1.0 } else { -1.0 };
+                let (_, pull) =
+                    loss(spec).at(score, if data.classes == 0 { example.truth } else { sign });
+                residuals.push((f64::from(example.weight) * pull / data.target_deviation) as f32);
+            }
+        }
+        Ok(())
+    })?;
+    Ok(residuals)
 }
 
 /// Lets a trial be cancelled, and keeps its epochs out of the job's events.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::driver::{Goal, Observer};
 use super::held_out::{HeldOut, Standing};
 use super::split::Groups;
-use super::{Algorithm, Metric, Spec};
+use super::{Algorithm, Metric, Room, Spec};
 use crate::data::{Role, Samples, Summary, Task};
 use crate::error::{Result, list_quoted};
 use crate::features::{Input, Level};
@@ -43,6 +43,7 @@ pub fn choose<S: Samples>(
     open: impl FnOnce() -> Result<S>,
     summary: &Summary,
     asked: &Spec,
+    room: &Room,
     observer: &dyn Observer,
 ) -> Result<Choice> {
     let is_auto = matches!(asked.algorithm, None | Some(Algorithm::Auto));
@@ -76,12 +77,19 @@ pub fn choose<S: Samples>(
             groups.count
         ));
         Choice {
-            spec: for_a_handful(samples, summary, spec, searches_features, observer)?,
+            spec: for_a_handful(samples, summary, spec, searches_features, room, observer)?,
             held_out: None,
         }
     } else {
-        let folds =
-            Folds::new(samples, &groups, summary, &spec, asked.validation_fraction, observer)?;
+        let folds = Folds::new(
+            samples,
+            &groups,
+            summary,
+            &spec,
+            asked.validation_fraction,
+            room,
+            observer,
+        )?;
         Search::begin(&folds, spec)?
             .run(searches_features, is_auto && task == Task::Classification)?
     };
@@ -101,6 +109,7 @@ fn for_a_handful(
     summary: &Summary,
     mut spec: Spec,
     may_add: bool,
+    room: &Room,
     observer: &dyn Observer,
 ) -> Result<Spec> {
     let l2 = match (
@@ -119,7 +128,7 @@ fn for_a_handful(
     if may_add && has_text(&spec) {
         spec.features.ngrams.get_or_insert(true);
     } else if may_add && spec.features.pairs.is_empty() {
-        spec.features.pairs = pairs::for_truth_table(samples, summary, &spec, observer)?;
+        spec.features.pairs = pairs::for_truth_table(samples, summary, &spec, room, observer)?;
     }
     Ok(spec)
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::features::{Cells, Input};
 use crate::learn::driver::Observer;
 use crate::learn::explain::greatest;
-use crate::learn::{Prepared, Spec};
+use crate::learn::{Prepared, Room, Spec};
 
 /// The number of pairs grows with the square of this.
 const MOST_INPUTS: usize = 128;
@@ -83,6 +83,7 @@ pub fn for_truth_table(
     samples: &dyn Samples,
     summary: &Summary,
     spec: &Spec,
+    room: &Room,
     observer: &dyn Observer,
 ) -> Result<Vec<[String; 2]>> {
     let cells = cells(samples, summary, spec)?;
@@ -90,10 +91,10 @@ pub fn for_truth_table(
         return Ok(Vec::new());
     }
     let misfit = |spec: &Spec| {
-        let data = Prepared::of_parts(samples, None, summary, spec, observer)?.data;
+        let data = Prepared::of_parts(samples, None, summary, spec, room, observer)?.data;
         let (planes, _) = solve(spec, spec.l2.unwrap_or(1.0), &data, None, observer)?;
         Result::<f64>::Ok(
-            residuals(spec, &data, &planes).iter().map(|&r| f64::from(r * r)).sum::<f64>()
+            residuals(spec, &data, &planes)?.iter().map(|&r| f64::from(r * r)).sum::<f64>()
                 / data.rows as f64,
         )
     };

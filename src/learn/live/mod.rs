@@ -89,11 +89,30 @@ impl Predictor {
                 "the model learns by the perceptron, which only classifies"
             ));
         }
-        let classes = self.classes.len()
-            + summary.labels.keys().filter(|label| !self.classes.contains(label)).count();
-        limits::CLASSES.check(classes)?;
-        limits::WEIGHTS.check(Planes::count_for(classes) * self.planes.features())?;
+        let growth = self.most_growth(batch, summary);
+        if self.has_room_for(growth).is_err() {
+            self.has_room_for((growth.0, 0))?;
+            // Only a trial on a copy can tell how many of the terms are new.
+            let mut encoder = Encoder::clone(&self.encoder);
+            for row in (0..batch.rows()).filter(|&row| batch.weight(row) > 0.0) {
+                encoder.extend(batch, row);
+                self.has_room_for((growth.0, encoder.feature_count() - self.planes.features()))?;
+            }
+        }
         Ok(self.encoder.check_numbers(batch)?)
+    }
+
+    /// How many classes some rows would add, and no fewer than how many features.
+    pub fn most_growth(&self, batch: &Batch, summary: &Summary) -> (usize, usize) {
+        let new_labels = summary.labels.keys().filter(|label| !self.classes.contains(label));
+        (new_labels.count(), self.encoder.most_new(batch))
+    }
+
+    pub fn has_room_for(&self, (classes, features): (usize, usize)) -> Result<()> {
+        let (classes, features) = (self.classes.len() + classes, self.planes.features() + features);
+        limits::CLASSES.check(classes)?;
+        limits::FEATURES.check(features)?;
+        limits::WEIGHTS.check(Planes::count_for(classes) * features)
     }
 
     /// No rows, but the columns and classes that it knows.
@@ -115,7 +134,7 @@ impl Predictor {
             .unwrap_or_else(|| self.optimiser.first_squares(&self.planes));
         let (encoder, weight) = (Arc::make_mut(&mut self.encoder), batch.weight(row));
         if weight > 0.0 {
-            encoder.extend(batch, row, limits::WEIGHTS.most / self.planes.count());
+            encoder.extend(batch, row);
             [&mut self.planes, &mut squares]
                 .into_iter()
                 .for_each(|planes| planes.matrix.widen(encoder.widths().1));
@@ -125,7 +144,7 @@ impl Predictor {
         let answer_for =
             |row: Row| Scorer::new(self).score(row).answer(self.classes.len(), self.threshold);
         let mut answer = answer_for(block.row(0));
-        block.clip(if self.encoder.is_scaled() { 10.0 } else { 1e9 });
+        block.clip(0, if self.encoder.is_scaled() { 10.0 } else { 1e9 });
         if !answer.score.is_finite() {
             answer = answer_for(block.row(0));
         }

@@ -3,6 +3,7 @@
 //! `w ← w + ηΣ(t − u)x` and `b ← b + ηΣ(t − u)`, summed over all rows or over a batch of them.
 
 use super::{Method, Setup};
+use crate::data::limits;
 use crate::error::Result;
 use crate::features::Level;
 use crate::learn::dataset::Example;
@@ -49,6 +50,8 @@ fn plan<'a>(setup: Setup<'a, '_>) -> Result<Plan<'a>> {
         }
         Some(1) => Plan { ceiling: 10.0 * untrained, ..setup.online(rule) },
         Some(size) => {
+            let row_bytes = 8 * (data.numbers / data.rows) + 12 * data.planes() + 64;
+            limits::JOB_MEMORY.check(size * row_bytes)?;
             let trainer = MiniBatch::new(rule, data, setup.start, keep_history, size);
             Plan { ceiling: 10.0 * untrained, ..Plan::new(trainer) }
         }
@@ -57,12 +60,14 @@ fn plan<'a>(setup: Setup<'a, '_>) -> Result<Plan<'a>> {
 
 /// J at zero or at the start, whichever is higher.
 fn untrained_loss(Setup { data, start, observer, .. }: &Setup) -> Result<f64> {
-    let at_zero = |example: Example| {
-        let squares =
-            if data.classes == 0 { example.truth * example.truth } else { data.planes() as f64 };
-        0.5 * f64::from(example.weight) * squares
-    };
-    let at_zero: f64 = data.examples(0..data.rows).map(at_zero).sum();
+    let mut at_zero = 0.0;
+    data.blocks.scan_marks(|marks| {
+        for mark in marks {
+            let squares =
+                if data.classes == 0 { mark.truth * mark.truth } else { data.planes() as f64 };
+            at_zero += 0.5 * f64::from(mark.weight) * squares;
+        }
+    })?;
     if start.is_zero() {
         return Ok(at_zero);
     }

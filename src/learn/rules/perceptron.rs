@@ -7,6 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Method;
+use crate::error::Result;
 use crate::kernel::vectorised;
 use crate::learn::dataset::{Dataset, Example};
 use crate::learn::driver::{Goal, Run};
@@ -45,19 +46,22 @@ pub struct Convergence {
 
 impl Convergence {
     /// For a run that separated two classes.
-    pub(in crate::learn) fn of(run: &Run, data: &Dataset, began_at_zero: bool) -> Self {
+    pub(in crate::learn) fn of(run: &Run, data: &Dataset, began_at_zero: bool) -> Result<Self> {
         let mut nearest = f64::INFINITY;
-        vectorised!(simd => for example in data.examples(0..data.rows) {
-            let mut product = [0.0];
-            run.planes.matrix.products(simd, example.row, &mut product);
-            let score = f64::from(product[0]) + run.planes.biases[0];
-            nearest = nearest.min(if example.truth > 0.0 { score } else { -score });
-        });
+        data.scan(0..data.rows, |rows| {
+            vectorised!(simd => for example in rows.counted() {
+                let mut product = [0.0];
+                run.planes.matrix.products(simd, example.row, &mut product);
+                let score = f64::from(product[0]) + run.planes.biases[0];
+                nearest = nearest.min(if example.truth > 0.0 { score } else { -score });
+            });
+            Ok(())
+        })?;
         let margin = if nearest > 0.0 { nearest / run.planes.norm() } else { 0.0 };
         let radius = (data.squared_radius + 1.0).sqrt();
         let theorem_applies = margin > 0.0 && began_at_zero && !data.is_weighted;
         let bound = theorem_applies.then(|| (radius / margin) * (radius / margin));
-        Self { updates: run.mistakes, radius, margin, bound }
+        Ok(Self { updates: run.mistakes, radius, margin, bound })
     }
 }
 

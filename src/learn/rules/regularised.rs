@@ -29,6 +29,6 @@ pub(super) const RIDGE: Method = Method {
 fn plan<'a>(setup: Setup<'a, '_>, loss: Loss) -> Result<Plan<'a>> {
     let (l2, tolerance) =
         (*setup.spec.l2.get_or_insert(1.0), *setup.spec.tolerance.get_or_insert(1e-4));
-    let trainer = Problem { loss, l2, tolerance }.solver(setup.data, None);
+    let trainer = Problem { loss, l2, tolerance }.solver(setup.data, None)?;
     Ok(Plan { trainer, gain: 1.0, ceiling: f64::MAX, has_log_odds: loss == Loss::Log })
 }

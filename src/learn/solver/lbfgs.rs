@@ -31,9 +31,9 @@ pub struct Lbfgs<'a> {
 }
 
 impl<'a> Lbfgs<'a> {
-    pub fn new(problem: Problem, data: &'a Dataset, planes: Planes) -> Self {
-        let ease = ease(problem, data);
-        Self {
+    pub fn new(problem: Problem, data: &'a Dataset, planes: Planes) -> Result<Self> {
+        let ease = ease(problem, data)?;
+        Ok(Self {
             problem,
             data,
             planes,
@@ -42,7 +42,7 @@ impl<'a> Lbfgs<'a> {
             history: VecDeque::new(),
             objectives: Vec::new(),
             is_solved: false,
-        }
+        })
     }
 
     fn descent_at(&self, planes: &Planes, observer: &dyn Observer) -> Result<(Planes, Tally)> {
@@ -145,13 +145,13 @@ impl Trainer for Lbfgs<'_> {
     }
 }
 
-fn ease(problem: Problem, data: &Dataset) -> Planes {
+fn ease(problem: Problem, data: &Dataset) -> Result<Planes> {
     let mut ease = Planes::zeros(data.planes(), data.widths);
     // Without the factor, rare features that overlap would all overshoot together.
-    for (feature, curvature) in data.curvatures(problem.loss, 10.0 * problem.l2).enumerate() {
+    for (feature, curvature) in data.curvatures(problem.loss, 10.0 * problem.l2)?.enumerate() {
         (0..ease.count()).for_each(|plane| ease.set_weight(plane, feature, curvature.recip()));
     }
     ease.biases
         .fill((problem.loss.usual_curvature() * data.mean_weight * data.rows as f64).recip());
-    ease
+    Ok(ease)
 }

@@ -42,6 +42,16 @@ pub fn merged(mut base: Value, more: Value) -> Value {
     base
 }
 
+/// Waits for something that the server does in the background.
+#[track_caller]
+pub fn eventually(mut is_so: impl FnMut() -> bool) {
+    let began = std::time::Instant::now();
+    while !is_so() {
+        assert!(began.elapsed().as_secs() < 30, "it never came about");
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+}
+
 /// Within `tolerance`, relative to each expected number or to 1.
 #[track_caller]
 pub fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {

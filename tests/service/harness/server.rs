@@ -1,7 +1,7 @@
 //! The real binary on a free port.
 
-use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 use tonic::Status;
 use tonic::transport::Channel;
 
-use super::{items, number, numbers, rpc};
+use super::{Shell, items, number, numbers, rpc};
 
 pub struct Server {
     process: Child,
@@ -21,7 +21,9 @@ pub struct Server {
     /// Sent with every call.
     pub token: Option<String>,
     pub runtime: Runtime,
-    flags: Vec<String>,
+    pub flags: Vec<String>,
+    /// A command that runs the server.
+    launcher: Vec<String>,
     directory: TempDir,
     names: AtomicUsize,
 }
@@ -32,10 +34,86 @@ impl Server {
     }
 
     pub fn with_flags(flags: &[&str]) -> Self {
-        let flags: Vec<_> = flags.iter().map(ToString::to_string).collect();
-        let (directory, runtime) = (tempfile::tempdir().unwrap(), Runtime::new().unwrap());
-        let (process, address, channel) = spawn(directory.path().join("data"), &flags, &runtime);
-        Self { process, address, channel, token: None, runtime, flags, directory, names: 0.into() }
+        Self::launched(&[], flags)
+    }
+
+    pub fn launched(launcher: &[&str], flags: &[&str]) -> Self {
+        Self::within(tempfile::tempdir().unwrap(), launcher, flags)
+    }
+
+    /// On a data directory that `make` makes.
+    pub fn prepared(make: impl FnOnce(&Path)) -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        make(&directory.path().join("data"));
+        Self::within(directory, &[], &[])
+    }
+
+    pub fn from_backup(file: &Path) -> Self {
+        Self::prepared(|data_dir| {
+            _ = Shell::new().run(&format!(
+                "restore {} --data-dir {}",
+                file.display(),
+                data_dir.display()
+            ))
+        })
+    }
+
+    /// Another server, from a backup of this one.
+    pub fn restored(&self) -> Self {
+        let shell = Shell::new();
+        shell.run(&format!("backup file --server {}", self.address));
+        Self::from_backup(&shell.0.path().join("file"))
+    }
+
+    fn within(directory: TempDir, launcher: &[&str], flags: &[&str]) -> Self {
+        let [launcher, flags] =
+            [launcher, flags].map(|words| Vec::from_iter(words.iter().map(ToString::to_string)));
+        let runtime = Runtime::new().unwrap();
+        let (process, address, channel) =
+            spawn(directory.path().join("data"), &launcher, &flags, &runtime).unwrap();
+        Self {
+            process,
+            address,
+            channel,
+            token: None,
+            runtime,
+            flags,
+            launcher,
+            directory,
+            names: 0.into(),
+        }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn sample_files(&self) -> Vec<PathBuf> {
+        let mut folder = self.data_dir().join("samples");
+        if !folder.exists() {
+            // It has mounts of its own.
+            folder = format!("/proc/{}/root{}", self.id(), folder.display()).into();
+        }
+        std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+    }
+
+    /// The reply to an HTTP/1.1 request.
+    pub fn http(&self, start: &str, rest: &str) -> String {
+        let mut stream = std::net::TcpStream::connect(&self.address).unwrap();
+        let token = self.token.as_deref().unwrap_or_default();
+        let request = format!(
+            "{start} HTTP/1.1\r\nhost: perceptd\r\nconnection: close\r\nauthorization: Bearer {token}\r\n{rest}"
+        );
+        stream.write_all(request.as_bytes()).unwrap();
+        std::io::read_to_string(stream).unwrap()
+    }
+
+    /// NaN if there is no such metric.
+    pub fn metric(&self, name: &str) -> f64 {
+        let (text, start) = (self.http("GET /metrics", "\r\n"), format!("perceptd_{name} "));
+        text.lines()
+            .find_map(|line| line.strip_prefix(&start))
+            .map_or(f64::NAN, |value| value.parse().unwrap())
     }
 
     pub fn data_dir(&self) -> PathBuf {
@@ -67,9 +145,14 @@ impl Server {
 
     /// Kills it if it is still running, and starts another on its data directory.
     pub fn restart(&mut self) {
+        assert!(self.try_restart());
+    }
+
+    /// Says whether it started.
+    pub fn try_restart(&mut self) -> bool {
         self.kill();
-        (self.process, self.address, self.channel) =
-            spawn(self.data_dir(), &self.flags, &self.runtime);
+        let started = spawn(self.data_dir(), &self.launcher, &self.flags, &self.runtime);
+        started.map(|started| (self.process, self.address, self.channel) = started).is_some()
     }
 
     /// The replies to a call, as they come.
@@ -222,16 +305,26 @@ impl Drop for Server {
     }
 }
 
-fn spawn(data_dir: PathBuf, flags: &[String], runtime: &Runtime) -> (Child, String, Channel) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_perceptd"));
-    command.args(["serve", "--listen", "127.0.0.1:0", "--data-dir"]).arg(data_dir).args(flags);
+fn spawn(
+    data_dir: PathBuf,
+    launcher: &[String],
+    flags: &[String],
+    runtime: &Runtime,
+) -> Option<(Child, String, Channel)> {
+    let mut words = launcher.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_perceptd")]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words).args(["serve", "--listen", "127.0.0.1:0"]).args(flags);
+    command.env("PERCEPTD_DATA_DIR", data_dir).env("PERCEPTD_LOG", "perceptd=warn");
     let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
-    let line = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let Some(Ok(line)) = BufReader::new(process.stdout.take().unwrap()).lines().next() else {
+        process.wait().unwrap();
+        return None;
+    };
     let address = line.strip_prefix("listening on ").unwrap().to_owned();
     let channel = runtime
         .block_on(Channel::from_shared(format!("http://{address}")).unwrap().connect())
         .unwrap();
-    (process, address, channel)
+    Some((process, address, channel))
 }
 
 /// A finished job and all its events.

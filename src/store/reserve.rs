@@ -1,0 +1,61 @@
+//! Keeps the database from meeting a full disk, and holds some room back, since deleting is a
+//! write too.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{FallocateFlags, fallocate, statvfs};
+
+use crate::error::{Error, Result};
+
+const NAME: &str = "reserve";
+const RESERVE_BYTES: u64 = 8 << 20;
+/// sled writes in segments of 512 KiB, and moves old ones as it goes.
+const MARGIN_BYTES: u64 = 2 << 20;
+
+/// A file that takes up room until the room is needed.
+pub struct Reserve {
+    root: PathBuf,
+    is_held: bool,
+}
+
+impl Reserve {
+    pub fn open(root: &Path) -> Self {
+        let is_held =
+            std::fs::metadata(root.join(NAME)).is_ok_and(|file| file.len() == RESERVE_BYTES);
+        let mut reserve = Self { root: root.into(), is_held };
+        // Opening sled writes to it.
+        reserve.make_room(0, true).ok();
+        reserve
+    }
+
+    pub fn make_room(&mut self, bytes: u64, is_urgent: bool) -> Result<()> {
+        // Once the reserve has been given up, what is left of it is for urgent writes alone.
+        let spared = if is_urgent || self.is_held { 0 } else { RESERVE_BYTES };
+        let fits = |root: &Path| free_bytes(root) >= bytes + MARGIN_BYTES + spared;
+        if is_urgent && !fits(&self.root) {
+            self.release();
+        }
+        if fits(&self.root) { Ok(()) } else { Err(Error::DiskFull) }
+    }
+
+    pub fn release(&mut self) {
+        std::fs::remove_file(self.root.join(NAME)).ok();
+        self.is_held = false;
+    }
+
+    pub fn replenish(&mut self) {
+        if !self.is_held && free_bytes(&self.root) >= RESERVE_BYTES + MARGIN_BYTES {
+            let file = File::create(self.root.join(NAME));
+            self.is_held = file.is_ok_and(|file| {
+                fallocate(file, FallocateFlags::empty(), 0, RESERVE_BYTES).is_ok()
+            });
+        }
+    }
+}
+
+/// A file system that does not say is taken to have room.
+pub fn free_bytes(path: &Path) -> u64 {
+    let disk = statvfs(path).ok().filter(|disk| disk.f_blocks > 0);
+    disk.map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}

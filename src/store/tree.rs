@@ -1,0 +1,156 @@
+//! sled itself: chunks under keys, and a ledger that tells whether they are all there.
+//!
+//! After damage sled may panic, or open as if some records had never been written.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Bound;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use bytemuck::{Pod, Zeroable};
+use sled::IVec;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::directory::{create_private, sync_directory};
+use super::keys::BULK;
+use crate::error::{Error, Result};
+
+const CACHE_BYTES: u64 = 16 << 20;
+const LEDGER_KEY: &[u8] = b"#";
+
+/// A key and its chunk.
+pub type Entry = (IVec, IVec);
+
+/// The chunk that each key is to have, or had.
+pub type Chunks = BTreeMap<IVec, Option<IVec>>;
+
+/// Written with every commit.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Ledger {
+    pub commits: u64,
+    /// About how much room the entries need.
+    pub bytes: u64,
+    /// The sum of the hashes of all entries but the bulk ones, which would be slow to check.
+    digest: u64,
+}
+
+impl Ledger {
+    pub fn replace(&mut self, key: &[u8], old: Option<&IVec>, new: Option<&IVec>) {
+        let size = |chunk: Option<&IVec>| chunk.map_or(0, |chunk| 64 + chunk.len() as u64);
+        let hash = |chunk: Option<&IVec>| {
+            chunk.filter(|_| key < BULK).map_or(0, |chunk| xxh3_64_with_seed(chunk, xxh3_64(key)))
+        };
+        self.bytes = (self.bytes + size(new)).saturating_sub(size(old));
+        self.digest = self.digest.wrapping_add(hash(new)).wrapping_sub(hash(old));
+    }
+
+    pub fn entry(&self) -> Entry {
+        (LEDGER_KEY.into(), bytemuck::bytes_of(self).into())
+    }
+}
+
+pub struct Tree {
+    db: sled::Db,
+    file: File,
+}
+
+impl Tree {
+    pub fn open(path: &Path) -> Result<Self> {
+        create_private(path)?;
+        let db = guarded(|| sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open())?;
+        sync_directory(path)?;
+        Ok(Self { db, file: File::open(path.join("db"))? })
+    }
+
+    /// Its ledger, if the entries agree with it.
+    pub fn audit(&self) -> Result<Ledger> {
+        let stored = self.get(LEDGER_KEY)?.map(|bytes| bytemuck::try_pod_read_unaligned(&bytes));
+        let (stored, mut found) = (stored.unwrap_or(Ok(Ledger::default())), Ledger::default());
+        for entry in self.range(Bound::Excluded(LEDGER_KEY), Bound::Excluded(BULK)) {
+            let (key, chunk) = entry?;
+            found.replace(&key, None, Some(&chunk));
+        }
+        let is_whole = |stored: &Ledger| stored.digest == found.digest;
+        stored.ok().filter(is_whole).ok_or_else(|| Error::Damaged("records are missing".into()))
+    }
+
+    pub fn get(&self, key: &[u8]) -> Result<Option<IVec>> {
+        guarded(|| self.db.get(key))
+    }
+
+    pub fn range<'a>(
+        &self,
+        start: Bound<&'a [u8]>,
+        end: Bound<&'a [u8]>,
+    ) -> impl Iterator<Item = Result<Entry>> + use<> {
+        entries(self.db.range::<&[u8], _>((start, end)))
+    }
+
+    pub fn last_before(&self, end: &[u8]) -> Result<Option<Entry>> {
+        guarded(|| self.db.get_lt(end))
+    }
+
+    pub fn under(&self, prefix: &[u8]) -> impl Iterator<Item = Result<Entry>> + use<> {
+        entries(self.db.scan_prefix(prefix))
+    }
+
+    /// All or nothing, also across a crash.
+    pub fn apply(&self, chunks: Chunks) -> Result<()> {
+        let mut batch = sled::Batch::default();
+        for (key, chunk) in chunks {
+            match chunk {
+                Some(chunk) => batch.insert(key, chunk),
+                None => batch.remove(key),
+            }
+        }
+        guarded(|| self.db.apply_batch(batch))
+    }
+
+    /// For a new tree, which nothing relies on until it has been filled.
+    pub fn insert(&self, (key, chunk): Entry) -> Result<()> {
+        guarded(|| self.db.insert(key, chunk)).map(drop)
+    }
+
+    /// Writes out sled's buffers, which is all that its own `flush` does.
+    pub fn flush(&self) -> Result<()> {
+        guarded(|| self.db.flush()).map(drop)
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        Ok(self.file.sync_data()?)
+    }
+
+    pub fn file_bytes(&self) -> u64 {
+        self.file.metadata().map_or(0, |metadata| metadata.len())
+    }
+
+    /// Returns once sled's threads have let go of its files.
+    pub fn close(self) -> Result<()> {
+        let Self { db, file } = self;
+        guarded(|| {
+            drop(db);
+            Ok(())
+        })?;
+        for _ in 0..5000 {
+            if file.try_lock().is_ok() {
+                return Ok(());
+            }
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        Err(Error::Internal("sled did not close".into()))
+    }
+}
+
+fn entries(mut entries: sled::Iter) -> impl Iterator<Item = Result<Entry>> {
+    std::iter::from_fn(move || guarded(|| entries.next().transpose()).transpose())
+}
+
+fn guarded<T>(call: impl FnOnce() -> sled::Result<T>) -> Result<T> {
+    match catch_unwind(AssertUnwindSafe(call)) {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(sled::Error::Io(error))) if error.raw_os_error().is_some() => Err(error.into()),
+        Ok(Err(_)) | Err(_) => Err(Error::Damaged("the database cannot be read".into())),
+    }
+}
