@@ -4,6 +4,7 @@ mod access;
 mod algorithms;
 mod auto;
 mod commands;
+mod crashes;
 mod durability;
 mod figures;
 mod files;
