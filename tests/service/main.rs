@@ -19,6 +19,7 @@ mod probabilities;
 mod properties;
 mod real_data;
 mod successors;
+mod syncs;
 mod uploads;
 mod versions;
 mod weights;
