@@ -129,7 +129,8 @@ class Server:
 def serve(data_dir: str | None = None) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as scratch:
         command = [BINARY, "serve", "--listen", "127.0.0.1:0", "--data-dir", data_dir or scratch]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        env = {**os.environ, "PERCEPTD_LOG": "perceptd=warn"}
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
             try:
                 assert process.stdout is not None
                 address = process.stdout.readline().split()[-1]

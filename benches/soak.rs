@@ -13,7 +13,7 @@ use futures_util::stream;
 use perceptd::client::Client;
 use perceptd::proto as pb;
 use support::{Rows, Server};
-use tokio::task::{JoinSet, LocalSet};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until, timeout};
 
 const MODEL: &str = "soak";
@@ -44,7 +44,8 @@ struct Counts {
     errors: AtomicU64,
 }
 
-#[tokio::main]
+// The clients share one thread, which leaves the other cores to the server.
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let Some(arguments) = support::arguments() else { return Ok(()) };
     let seconds: u64 = arguments.first().map_or(Ok(600), |text| text.parse())?;
@@ -54,8 +55,7 @@ async fn main() -> Result<()> {
 
     let phase = Duration::from_secs(seconds.min(LATENCY_SECONDS));
     timeout(2 * phase + PATIENCE, compare_latencies(&server, cores.get(), phase)).await??;
-    // The clients share one thread, which leaves the other cores to the server.
-    LocalSet::new().run_until(soak(&server, Duration::from_secs(seconds))).await
+    soak(&server, Duration::from_secs(seconds)).await
 }
 
 async fn compare_latencies(server: &Server, cores: usize, phase: Duration) -> Result<()> {
@@ -100,13 +100,7 @@ async fn soak(server: &Server, length: Duration) -> Result<()> {
     let (counts, began, mut tasks) = (Arc::new(Counts::default()), Instant::now(), JoinSet::new());
     let works = CLIENTS.into_iter().flat_map(|(work, clients)| vec![work; clients]);
     for (work, seed) in works.zip(1..) {
-        tasks.spawn_local(repeat(
-            work,
-            server.connect().await?,
-            seed,
-            began + length,
-            counts.clone(),
-        ));
+        tasks.spawn(repeat(work, server.connect().await?, seed, began + length, counts.clone()));
     }
 
     println!(

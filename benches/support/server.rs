@@ -25,7 +25,11 @@ impl Server {
         let binary = env::var_os("PERCEPTD_BINARY");
         let mut command = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_perceptd").into()));
         command.args(["serve", "--listen", "127.0.0.1:0", "--data-dir"]).arg(data_dir).args(flags);
-        let process = command.stdout(Stdio::piped()).spawn().context("cannot run the server")?;
+        let process = command
+            .env("PERCEPTD_LOG", "perceptd=warn")
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("cannot run the server")?;
         let mut server = Self { process, address: String::new() };
         let mut line = String::new();
         BufReader::new(server.process.stdout.take().context("no output")?).read_line(&mut line)?;

@@ -121,6 +121,7 @@ impl Service {
         let Some(state) = state else { return Ok(false) };
 
         if !bytes.is_empty() {
+            self.store.check_room(bytes.len())?;
             let logged = std::mem::replace(&mut edit.record.log, stored);
             let segment = self.log_segment(edit)?;
             self.store.log(segment)?.append(edit.record.log.bytes, &bytes)?;

@@ -65,6 +65,10 @@ impl Store {
         self.directory.usage()
     }
 
+    pub fn check_room(&self, bytes: usize) -> Result<()> {
+        reserve::check_room(&self.directory.samples(), bytes as u64)
+    }
+
     pub fn new_segment(&self) -> Result<SegmentWriter> {
         SegmentWriter::create(&self.directory.samples())
     }

@@ -30,10 +30,11 @@ impl Reserve {
     }
 
     pub fn make_room(&mut self, bytes: u64, is_urgent: bool) -> Result<()> {
-        // Once the reserve has been given up, what is left of it is for urgent writes alone.
-        let spared = if is_urgent || self.is_held { 0 } else { RESERVE_BYTES };
-        let fits = |root: &Path| free_bytes(root) >= bytes + MARGIN_BYTES + spared;
-        if is_urgent && !fits(&self.root) {
+        if !is_urgent {
+            return check_room(&self.root, bytes);
+        }
+        let fits = |root: &Path| free_bytes(root) >= bytes + MARGIN_BYTES;
+        if !fits(&self.root) {
             self.release();
         }
         if fits(&self.root) { Ok(()) } else { Err(Error::DiskFull) }
@@ -45,12 +46,21 @@ impl Reserve {
     }
 
     pub fn replenish(&mut self) {
-        if !self.is_held && free_bytes(&self.root) >= RESERVE_BYTES + MARGIN_BYTES {
+        if !self.is_held && check_room(&self.root, 0).is_ok() {
             let file = File::create(self.root.join(NAME));
             self.is_held = file.is_ok_and(|file| {
                 fallocate(file, FallocateFlags::empty(), 0, RESERVE_BYTES).is_ok()
             });
         }
+    }
+}
+
+/// An ordinary write must not take the room of a reserve that has been released.
+pub fn check_room(root: &Path, bytes: u64) -> Result<()> {
+    if free_bytes(root) >= bytes + MARGIN_BYTES + RESERVE_BYTES {
+        Ok(())
+    } else {
+        Err(Error::DiskFull)
     }
 }
 

@@ -45,11 +45,10 @@ fn a_full_disk_fails_writes_but_not_predictions_or_deletes() {
     let filler = format!("/proc/{}/root{}/filler", server.id(), server.data_dir().display());
     fs::write(&filler, vec![1; 40 << 20]).unwrap_err();
 
-    let many = separable(1, 2000, 2).into_iter().map(|row| merged(row, json!({"label": "1"})));
     for refused in [
         server.try_add(&model, and()),
         server.try_learn(&other, and()),
-        server.try_learn(&model, Value::from_iter(many)),
+        server.try_learn(&model, and()),
         server.try_start(&model, json!({})),
         server.try_call("SetWeights", weights(&model, 2)),
         server.try_call("CreateModel", json!({"name": "new"})),
