@@ -15,5 +15,7 @@ mod store;
 #[doc(hidden)]
 pub mod cli;
 pub mod client;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 pub mod proto;
 pub mod server;

@@ -3,7 +3,7 @@
 mod connect;
 mod evaluate;
 mod explain;
-mod files;
+pub(crate) mod files;
 mod history;
 mod json;
 mod learn;

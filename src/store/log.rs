@@ -75,7 +75,7 @@ pub struct Log {
 }
 
 impl Log {
-    pub(super) fn open(path: PathBuf, create: bool) -> Result<Self> {
+    pub(crate) fn open(path: PathBuf, create: bool) -> Result<Self> {
         let file = File::options().read(true).write(true).create_new(create).open(&path);
         let file = file.map_err(|error| {
             if error.kind() == ErrorKind::NotFound { damaged() } else { error.into() }

@@ -89,7 +89,7 @@ struct Frame {
 }
 
 impl StoredSamples {
-    pub(super) fn open(folder: &Path, uploads: &[UploadRecord]) -> Result<Self> {
+    pub(crate) fn open(folder: &Path, uploads: &[UploadRecord]) -> Result<Self> {
         let mut samples = Self { files: Vec::new(), frames: Vec::new() };
         for &UploadRecord { id, segment, .. } in uploads {
             let file = SegmentFile { upload: Some(id), path: segment_path(folder, segment.id) };

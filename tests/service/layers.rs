@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each module, the modules that it may import, and the libraries that it must not know.
-const LAYERS: [(&str, &str, &str); 12] = [
+const LAYERS: [(&str, &str, &str); 13] = [
     ("error", "", "sled tonic tokio prost fearless_simd"),
     ("kernel", "", "sled tonic tokio prost"),
     ("data", "error", "sled tonic tokio prost fearless_simd"),
@@ -17,6 +17,7 @@ const LAYERS: [(&str, &str, &str); 12] = [
     ("server", "error service grpc", "sled fearless_simd"),
     ("client", "data proto", "sled fearless_simd"),
     ("cli", "error data proto server client", "sled fearless_simd"),
+    ("fuzzing", "error data features learn store proto cli", "sled fearless_simd"),
 ];
 
 fn files(path: PathBuf) -> Vec<PathBuf> {
