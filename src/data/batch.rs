@@ -72,6 +72,27 @@ impl Batch {
         Ok(Self { rows, columns, truth, weights })
     }
 
+    /// Whether its truth and every other part have this many rows, which those from a file might
+    /// not. It reads no values and applies no limits.
+    pub fn is_sound(&self, rows: usize) -> bool {
+        let fits = |column: &Column| match &column.values {
+            Values::Numbers(numbers) => numbers.len() == rows,
+            Values::Strings(strings) => strings.len() == rows,
+            Values::Vectors { width, numbers } => {
+                *width > 0 && width.checked_mul(rows) == Some(numbers.len())
+            }
+            Values::Sparse(sparse) => sparse.is_sound() && sparse.rows() == rows,
+        };
+        let truths = self.truth.as_ref().map(|truth| match truth {
+            Truth::Labels(labels) => labels.len(),
+            Truth::Targets(targets) => targets.len(),
+        });
+        (self.rows, truths) == (rows, Some(rows))
+            && self.weights.iter().all(|weights| weights.len() == rows)
+            && self.columns.is_sorted_by(|a, b| a.name < b.name)
+            && self.columns.iter().all(fits)
+    }
+
     pub fn rows(&self) -> usize {
         self.rows
     }

@@ -75,16 +75,20 @@ impl SparseRows {
             let problem = format!("has {indices} indices but {values} values; send one for each");
             return Err(Invalid::column(column, problem));
         }
-        let offsets = &sparse.offsets;
-        if offsets.first() != Some(&0)
-            || offsets.last().map(|&last| last as usize) != Some(values)
-            || !offsets.is_sorted()
-        {
+        if !sparse.is_sound() {
             let problem = format!("offsets must rise from 0 to {values}, the number of values");
             return Err(Invalid::column(column, problem));
         }
         Ok(with_sparse!(sparse, indices, values => sparse.sorted(indices, values))
             .unwrap_or(sparse))
+    }
+
+    /// Whether the offsets rise from 0 to the number of indices and of values.
+    pub(super) fn is_sound(&self) -> bool {
+        let end = self.offsets.last().map_or(0, |&last| last as usize);
+        self.offsets.first() == Some(&0)
+            && with_sparse!(self, indices, values => [indices.len(), values.len()]) == [end; 2]
+            && self.offsets.is_sorted()
     }
 
     /// `None` if it is sorted already.

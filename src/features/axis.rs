@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::vocabulary::{TermCounts, Vocabulary};
 use super::{Feature, FeatureSpec, Part};
-use crate::data::{Kind, Role, Samples, Schema, Values, natural_order, plain};
+use crate::data::{Batch, Kind, Role, Samples, Schema, Values, natural_order, plain};
 use crate::error::Result;
 
 /// A category keeps a mark for this many of its commonest values.
@@ -36,6 +36,11 @@ impl Input {
 
     pub(super) fn fits(&self, schema: &Schema) -> bool {
         schema.get(&self.column) == Some(&self.kind) && self.position < self.kind.values_per_row()
+    }
+
+    /// Its column, unless the batch has one of another kind, which encoding refuses.
+    pub(super) fn values<'a>(&self, batch: &'a Batch) -> Option<&'a Values> {
+        batch.column(&self.column).filter(|values| values.kind() == self.kind)
     }
 
     pub fn is_number(&self) -> bool {
@@ -80,7 +85,7 @@ impl Spread {
         let (mut spreads, mut earlier) = (Vec::from_iter(inputs.into_iter().map(begin)), 0usize);
         samples.scan(0..if spreads.is_empty() { 0 } else { samples.rows() }, &mut |batch| {
             for spread in &mut spreads {
-                let values = batch.column(&spread.input.column);
+                let values = spread.input.values(batch);
                 let rows =
                     (earlier.next_multiple_of(stride) - earlier..batch.rows()).step_by(stride);
                 rows.for_each(|row| spread.see(values, row));

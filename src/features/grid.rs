@@ -103,8 +103,8 @@ impl Grid {
 
     pub fn columns<'a>(&self, batch: &'a Batch) -> Columns<'a> {
         [
-            batch.column(self.column()),
-            self.second.as_ref().and_then(|axis| batch.column(&axis.input.column)),
+            self.first.input.values(batch),
+            self.second.as_ref().and_then(|axis| axis.input.values(batch)),
         ]
     }
 
@@ -167,7 +167,7 @@ impl Cells {
             for (axis, (_, marks)) in
                 axes.iter().flatten().zip(all.iter_mut().flat_map(|cells| &mut cells.axes))
             {
-                let values = batch.column(&axis.input.column);
+                let values = axis.input.values(batch);
                 let nearest = |Place { mark, beyond }| mark as u8 + u8::from(beyond > 0.5);
                 marks.extend((0..batch.rows()).map(|row| nearest(axis.place(values, row))));
             }

@@ -56,11 +56,14 @@ impl LogEntry {
         let [fields @ .., stored] = header;
         let [length, first, end, nanoseconds, low, high, content] = fields;
         let request = u128::from(high) << 64 | u128::from(low);
-        (checksum(&fields) == stored).then(|| Self {
+        let start = offset + HEADER_BYTES;
+        // Row numbers leave room to go on counting.
+        let fits = (1..=length).contains(&end.checked_sub(first)?) && end < 1 << 63;
+        (checksum(&fields) == stored && fits).then_some(Self {
             rows: first..end,
             time: SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds),
             receipt: (request != 0).then_some((request, content)),
-            bytes: offset + HEADER_BYTES..offset + HEADER_BYTES + length,
+            bytes: start..start.checked_add(length)?,
         })
     }
 }
@@ -100,16 +103,16 @@ impl Log {
 
     /// The entries in a stretch that is known to be whole.
     pub fn entries(&self, bytes: Range<u64>) -> Result<Vec<LogEntry>> {
-        let (entries, end) = self.scan(bytes.clone())?;
+        let (entries, end) = self.scan(bytes.start..bytes.end.min(self.file.metadata()?.len()))?;
         if end == bytes.end { Ok(entries) } else { Err(damaged()) }
     }
 
     /// Entries up to the first that is cut short or unreadable, and where they end.
     fn scan(&self, Range { start: mut offset, end }: Range<u64>) -> Result<(Vec<LogEntry>, u64)> {
         let (mut reader, mut entries) = (BufReader::new(File::open(&self.path)?), Vec::new());
-        reader.seek(SeekFrom::Start(offset))?;
+        reader.seek(SeekFrom::Start(offset.min(end)))?;
         let mut header = [0u64; 8];
-        while offset + HEADER_BYTES <= end {
+        while end.saturating_sub(offset) >= HEADER_BYTES {
             match reader.read_exact(bytemuck::cast_slice_mut(&mut header)) {
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => break,
                 read => read?,
@@ -162,10 +165,34 @@ impl Log {
     pub fn batch(&self, entry: &LogEntry) -> Result<Batch> {
         let mut frame = vec![0; (entry.bytes.end - entry.bytes.start) as usize];
         self.file.read_exact_at(&mut frame, entry.bytes.start)?;
-        codec::decode(&frame).map_err(|_| damaged())
+        let rows = (entry.rows.end - entry.rows.start) as usize;
+        codec::decode(&frame).ok().filter(|batch: &Batch| batch.is_sound(rows)).ok_or_else(damaged)
     }
 }
 
 fn damaged() -> Error {
     Error::Damaged("the model's log of learned rows cannot be read".into())
+}
+
+#[test]
+fn a_header_that_does_not_fit_its_entry_is_damage() {
+    use crate::data::Truth;
+    let batch = Batch::new(1, Vec::new(), Some(Truth::Targets(vec![1f32].into())), None).unwrap();
+    let mut entry = LogEntry { rows: 5..6, time: SystemTime::now(), receipt: None, bytes: 0..0 };
+    let (mut bytes, file) = (Vec::new(), tempfile::NamedTempFile::new().unwrap());
+    entry.encode(&batch, 0, &mut bytes).unwrap();
+    let (log, length) = (Log::open(file.path().into(), false).unwrap(), bytes.len() as u64 - 64);
+    let read = |[length, first, end]: [u64; 3]| {
+        let fields = [length, first, end, 0, 0, 0, 0];
+        let header = [&fields[..], &[checksum(&fields)]].concat();
+        log.write(0, &[bytemuck::cast_slice(&header), &bytes[64..]].concat())?;
+        log.batch(&log.entries(0..length.saturating_add(64))?[0])
+    };
+
+    assert_eq!(read([length, 5, 6]).unwrap(), batch);
+    let lengths = [u64::MAX, 1 << 60].map(|length| [length, 5, 6]);
+    let rows = [(6, 5), (5, 5), (5, 7), (5, 1 << 60), (u64::MAX - 1, u64::MAX)];
+    for fields in lengths.into_iter().chain(rows.map(|(first, end)| [length, first, end])) {
+        assert!(matches!(read(fields), Err(Error::Damaged(_))), "{fields:?}");
+    }
 }

@@ -91,10 +91,9 @@ struct Frame {
 impl StoredSamples {
     pub(crate) fn open(folder: &Path, uploads: &[UploadRecord]) -> Result<Self> {
         let mut samples = Self { files: Vec::new(), frames: Vec::new() };
-        for &UploadRecord { id, segment, .. } in uploads {
+        for &UploadRecord { id, segment, ref summary, .. } in uploads {
             let file = SegmentFile { upload: Some(id), path: segment_path(folder, segment.id) };
-            let index: Index =
-                file.read(&file.open()?, segment.index_offset..segment.bytes, &mut Vec::new())?;
+            let index = file.index(segment, summary.rows)?;
             let first = samples.rows();
             let mut start = (0, 0);
             for end in index {
@@ -135,6 +134,9 @@ impl Samples for StoredSamples {
             let file = segment.open()?;
             for frame in frames {
                 let mut batch: Batch = segment.read(&file, frame.bytes.clone(), &mut buffer)?;
+                if !batch.is_sound(frame.rows.len()) {
+                    return Err(segment.damaged("a frame's parts do not fit together"));
+                }
                 let wanted = rows.start.max(frame.rows.start)..rows.end.min(frame.rows.end);
                 if wanted != frame.rows {
                     batch =
@@ -150,6 +152,21 @@ impl Samples for StoredSamples {
 impl SegmentFile {
     fn open(&self) -> Result<File> {
         File::open(&self.path).map_err(|error| self.explain(error))
+    }
+
+    /// Every frame lies within the file, and has at least one row and a byte for each.
+    fn index(&self, Segment { bytes, index_offset, .. }: Segment, rows: u64) -> Result<Index> {
+        let file = self.open()?;
+        if index_offset > bytes || bytes > file.metadata()?.len() {
+            return Err(self.damaged("its file is cut short"));
+        }
+        let index: Index = self.read(&file, index_offset..bytes, &mut Vec::new())?;
+        let end = index.iter().try_fold((0, 0), |start, &end| {
+            let (rows, bytes) = (end.0.checked_sub(start.0)?, end.1.checked_sub(start.1)?);
+            (1..=bytes).contains(&rows).then_some(end)
+        });
+        let fits = end == Some((rows, index_offset));
+        fits.then_some(index).ok_or_else(|| self.damaged("its index does not fit its frames"))
     }
 
     fn read<T: DeserializeOwned>(
