@@ -9,7 +9,7 @@ fuzz_mutator!(|bytes: &mut [u8], size: usize, most: usize, seed: u32| {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (state >> 33) as usize % bound.max(1)
     };
-    let changed = (seed % 4 > 0).then(|| change_field(&bytes[..size], &mut below)).flatten();
+    let changed = (seed & 3 > 0).then(|| change_field(&bytes[..size], &mut below)).flatten();
     let Some(changed) = changed.filter(|changed| changed.len() <= most) else {
         return fuzzer_mutate(bytes, size, most);
     };

@@ -59,6 +59,13 @@ impl Terms {
         }
     }
 
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Indices(_) => Kind::Sparse,
+            Self::Categories(_) | Self::Words(_) => Kind::String,
+        }
+    }
+
     fn part(&self, column: &str, id: usize) -> Part {
         match self {
             Self::Categories(categories) => Part::Category(categories.values.term(id).into()),
@@ -99,10 +106,7 @@ impl Encoder {
         sparse.sort_by(|a, b| natural_order(&a.name, &b.name));
         let mut schema: Schema =
             dense.iter().map(|column| (column.name.clone(), column.kind)).collect();
-        schema.extend(sparse.iter().map(|column| match column.terms {
-            Terms::Indices(_) => (column.name.clone(), Kind::Sparse),
-            Terms::Categories(_) | Terms::Words(_) => (column.name.clone(), Kind::String),
-        }));
+        schema.extend(sparse.iter().map(|column| (column.name.clone(), column.terms.kind())));
         let grids = place(grids, sparse.iter().map(|column| column.terms.len()).sum(), Grid::len);
         let dense = place(dense, 0, |column| column.kind.width());
         Self {

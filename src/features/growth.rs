@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::ngrams::{Grain, Splitter};
 use super::vocabulary::Vocabulary;
 use super::{Feature, Level, Part, Tokenizer};
-use crate::data::{Batch, Float, Kind, Role, Schema, TEXT, Values, widen, with_sparse};
+use crate::data::{Batch, Float, Kind, Role, TEXT, Values, widen, with_sparse};
 use crate::kernel::Entry;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -61,7 +61,8 @@ impl Running {
     pub fn see(&mut self, value: f64) {
         let reach = 10.0 * if self.2 > 0.0 { self.deviation() } else { self.1.abs() };
         let value = if self.0 >= 5.0 && reach > 0.0 {
-            value.clamp(self.1 - reach, self.1 + reach)
+            // Unlike `clamp`, these accept the NaN that a file may hold.
+            value.max(self.1 - reach).min(self.1 + reach)
         } else {
             value
         };
@@ -97,6 +98,14 @@ impl GrowingColumn {
     pub fn new(name: &str, reading: Reading, is_scaled: bool) -> Self {
         let (keys, ids, statistics) = Default::default();
         Self { name: name.into(), reading, is_scaled, keys, ids, statistics }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.reading {
+            Reading::Numbers(kind) => kind,
+            Reading::Indices => Kind::Sparse,
+            Reading::Category | Reading::Text(_) | Reading::Either => Kind::String,
+        }
     }
 
     /// Passes each key that a row has, and its value. Returns how many there were.
@@ -170,7 +179,7 @@ impl Growth {
         self.origins.len()
     }
 
-    pub fn is_sound(&self, schema: &Schema) -> bool {
+    pub fn is_sound(&self) -> bool {
         let fits = |column: &GrowingColumn| {
             let keys = if let Reading::Numbers(kind) = column.reading {
                 kind.width()
@@ -178,9 +187,7 @@ impl Growth {
                 column.keys.len()
             };
             let has_statistics = matches!(column.reading, Reading::Numbers(_) | Reading::Indices);
-            let has_its_kind = !matches!(column.reading, Reading::Numbers(kind) if schema.get(&column.name) != Some(&kind));
-            has_its_kind
-                && column.ids.len() == keys
+            column.ids.len() == keys
                 && column.statistics.len() == if has_statistics { keys } else { 0 }
                 && column.ids.iter().all(|&id| (id as usize) < self.len())
         };

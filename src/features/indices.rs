@@ -3,6 +3,8 @@
 //! Indices are 64-bit names. Small ones are looked up in a table, which is many times quicker than
 //! hashing, but only while the table stays in proportion to the data.
 
+use std::cell::Cell;
+
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -61,7 +63,7 @@ const UNKNOWN: u32 = u32::MAX;
 
 /// Numbers some indices from 0, in ascending order.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(from = "StoredIndices")]
+#[serde(try_from = "StoredIndices")]
 pub struct IndexSet {
     indices: Vec<u64>,
     small_ids: Vec<u32>,
@@ -110,12 +112,31 @@ struct StoredIndices {
     large: Vec<u64>,
 }
 
-impl From<StoredIndices> for IndexSet {
-    fn from(StoredIndices { small, large }: StoredIndices) -> Self {
+thread_local! {
+    /// How many more indices may be read. Serde has no other way to pass this down.
+    static ROOM: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+/// Lets `read` deserialise only so many indices, since one bit of a file can become 72 bytes.
+pub fn with_most_indices<T>(most: usize, read: impl FnOnce() -> T) -> T {
+    let before = ROOM.replace(most);
+    let value = read();
+    ROOM.set(before);
+    value
+}
+
+impl TryFrom<StoredIndices> for IndexSet {
+    type Error = &'static str;
+
+    fn try_from(StoredIndices { small, large }: StoredIndices) -> Result<Self, Self::Error> {
+        let count =
+            large.len() + small.iter().map(|byte| byte.count_ones() as usize).sum::<usize>();
+        ROOM.set(ROOM.get().checked_sub(count).ok_or("it has more indices than weights")?);
         let is_set = |index: &u64| small[*index as usize / 8] >> (index % 8) & 1 == 1;
         let mut indices: Vec<_> = (0..8 * small.len() as u64).filter(is_set).chain(large).collect();
         indices.sort_unstable();
-        Self::new(indices)
+        indices.dedup();
+        Ok(Self::new(indices))
     }
 }
 

@@ -1,12 +1,12 @@
 //! What an encoder does while its model learns a row at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::encoder::{Placed, SparseColumn, Terms};
 use super::growth::{GrowingColumn, Opening, Reading};
 use super::ngrams::Grain;
 use super::{Encoder, Level};
-use crate::data::{Batch, Role, Values};
+use crate::data::{Batch, Role, Values, check_name};
 use crate::error::Invalid;
 
 impl Encoder {
@@ -100,10 +100,7 @@ impl Encoder {
                 .scaling
                 .iter()
                 .all(|scaling| scaling.means.len() == width && scaling.factors.len() == width);
-            (is_scaled_well
-                && (1..1 << 24).contains(&width)
-                && self.schema.get(&column.name) == Some(&column.kind))
-            .then_some(width)
+            (is_scaled_well && (1..1 << 24).contains(&width)).then_some(width)
         }) && are_packed(&self.sparse, &mut sparse, |column| match &column.terms {
             Terms::Indices(sparse)
                 if ![0, sparse.indices.len()].contains(&sparse.divisors.len()) =>
@@ -113,7 +110,21 @@ impl Encoder {
             terms => Some(terms.len()),
         }) && are_packed(&self.grids, &mut sparse, |grid| {
             grid.fits(&self.schema).then(|| grid.len())
-        }) && self.growth.is_sound(&self.schema)
+        }) && self.growth.is_sound()
+            && self.reads_its_schema()
+    }
+
+    /// Whether the schema lists just the columns that have features, so that weights bound its widths.
+    fn reads_its_schema(&self) -> bool {
+        let dense = self.dense.iter().map(|Placed { column, .. }| (&column.name, column.kind));
+        let sparse =
+            self.sparse.iter().map(|Placed { column, .. }| (&column.name, column.terms.kind()));
+        let growing = self.growth.columns.iter().map(|column| (&column.name, column.kind()));
+        let mut read = BTreeSet::new();
+        dense.chain(sparse).chain(growing).all(|(name, kind)| {
+            read.insert(name);
+            check_name(name).is_ok() && self.schema.get(name) == Some(&kind)
+        }) && read.len() == self.schema.len()
     }
 }
 

@@ -26,6 +26,7 @@ pub use encoder::Encoder;
 pub use feature::{Feature, Part};
 pub use grid::Cells;
 pub use growth::Running;
+pub use indices::with_most_indices;
 use serde::{Deserialize, Serialize};
 pub use tokenizer::Tokenizer;
 

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use hashbrown::HashSet;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::live::Optimiser;
 use super::planes::Planes;
 use super::probability::Probabilities;
-use crate::data::{Batch, Task, ranges};
+use crate::data::{Batch, Task, check_name, ranges};
 use crate::error::{Invalid, Result, refuse};
 use crate::features::Encoder;
 use crate::kernel::{Row, vectorised};
@@ -68,6 +69,8 @@ impl Predictor {
             && (planes.count(), planes.matrix.widths())
                 == (Planes::count_for(self.classes.len()), self.encoder.widths())
             && (self.task == Task::Regression) == self.classes.is_empty()
+            && self.classes.iter().all(|class| check_name(class).is_ok())
+            && HashSet::<_>::from_iter(&*self.classes).len() == self.classes.len()
             && planes.is_finite()
             && self.optimiser.is_sound(planes)
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Training, codec};
 use crate::data::FileLayout;
 use crate::error::{Error, Invalid, Result};
+use crate::features::with_most_indices;
 use crate::learn::{LearnSpec, Predictor};
 
 const MAGIC: &[u8] = b"PERCEPTD";
@@ -35,7 +36,9 @@ impl Export<'_> {
         let damaged = |cause: &str| {
             invalid(format!("is damaged or cut short ({cause:.200}); export it again"))
         };
-        let export: Self = codec::decode(value).map_err(|error| {
+        // Every index has a weight somewhere in the file.
+        let decoded = with_most_indices(value.len() / size_of::<f32>(), || codec::decode(value));
+        let export: Self = decoded.map_err(|error| {
             if let Error::Damaged(cause) = error { damaged(&cause) } else { error }
         })?;
         if export.predictor.is_sound() {

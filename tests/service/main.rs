@@ -12,6 +12,7 @@ mod history;
 mod jobs;
 mod layers;
 mod learning;
+mod malformed;
 mod models;
 mod prediction;
 mod probabilities;
