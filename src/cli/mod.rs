@@ -4,7 +4,7 @@ mod backup;
 mod connect;
 mod evaluate;
 mod explain;
-mod files;
+pub(crate) mod files;
 mod history;
 mod json;
 mod learn;

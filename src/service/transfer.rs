@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::Service;
-use crate::data::Declaration;
+use crate::data::{Declaration, FileLayout};
 use crate::error::{Error, Result};
 use crate::store::{Export, VersionRecord};
 
@@ -37,6 +37,7 @@ impl Service {
     pub fn import_model(&self, name: &str, bytes: &[u8]) -> Result<VersionRecord> {
         let Export { predictor, training, file_layout, learn_spec } = Export::decode(bytes)?;
         predictor.has_room_for((0, 0))?;
+        file_layout.iter().try_for_each(FileLayout::check)?;
         let serve = |mut edit: super::model::Edit| {
             edit.record.file_layout = file_layout.or(edit.record.file_layout.take());
             self.serve_given(edit, predictor.into_owned(), training)

@@ -16,6 +16,7 @@ mod jobs;
 mod layers;
 mod learning;
 mod limits;
+mod malformed;
 mod models;
 mod monitoring;
 mod prediction;

@@ -54,6 +54,7 @@ impl Encoded {
             for row in 0..batch.rows() {
                 let mut weight = batch.weight(row) as f32;
                 let truth = match truths {
+                    Truth::Targets(_) if !encoding.classes.is_empty() => return Err(unlisted()),
                     Truth::Targets(targets) => targets.get(row),
                     Truth::Labels(labels) => {
                         let class = *encoding.classes.get(labels.get(row)).ok_or_else(unlisted)?;
