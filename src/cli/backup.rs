@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use futures_util::TryStreamExt;
+use tonic::Code;
 
 use super::note;
-use super::transfer::save;
+use super::transfer::{keep, receive};
 use crate::client::Client;
 use crate::proto as pb;
 
@@ -27,7 +28,15 @@ pub struct Restore {
 impl Backup {
     pub async fn run(self, client: &Client) -> Result<()> {
         let pieces = client.models().backup(pb::BackupRequest {}).await?.into_inner();
-        save(pieces.map_ok(|piece| piece.data), &self.file).await
+        let (file, received) = receive(pieces.map_ok(|piece| piece.data), &self.file).await?;
+        match received {
+            // It must not take the place of a whole one.
+            Err(status) if status.code() == Code::DataLoss => {
+                keep(file, &self.file.with_added_extension("damaged")).and(Err(status.into()))
+            }
+            Err(status) => Err(status.into()),
+            Ok(()) => keep(file, &self.file),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
+use tempfile::NamedTempFile;
 use tonic::Status;
 
 use super::{note, print, report};
@@ -34,28 +35,41 @@ impl Export {
     pub async fn run(self, client: &Client) -> Result<()> {
         let request = pb::ExportModelRequest { model: self.model, version: self.version };
         let pieces = client.models().export_model(request).await?.into_inner();
-        save(pieces.map_ok(|piece| piece.data), &self.file).await
+        let (file, received) = receive(pieces.map_ok(|piece| piece.data), &self.file).await?;
+        received?;
+        keep(file, &self.file)
     }
 }
 
-/// Writes a file that only its owner can read. A failure leaves any earlier one as it was.
-pub async fn save(
+/// Writes pieces to a private file beside `path`, so that a failure leaves any earlier one as it
+/// was. Also returns how the stream ended.
+pub async fn receive(
     mut pieces: impl Stream<Item = Result<Bytes, Status>> + Unpin,
     path: &Path,
-) -> Result<()> {
+) -> Result<(NamedTempFile, Result<(), Status>)> {
     let failed = || format!("cannot write {}", path.display());
     // Renaming would replace a device or a pipe.
     ensure!(!path.exists() || path.is_file(), "{}: it is not a regular file", failed());
-    let folder = Path::new(".").join(path.parent().unwrap_or(path));
-    let mut file = tempfile::NamedTempFile::new_in(&folder).with_context(failed)?;
-    while let Some(piece) = pieces.try_next().await? {
-        file.write_all(&piece).with_context(failed)?;
+    let mut file = NamedTempFile::new_in(folder(path)).with_context(failed)?;
+    loop {
+        match pieces.try_next().await {
+            Ok(Some(piece)) => file.write_all(&piece).with_context(failed)?,
+            end => return Ok((file, end.map(drop))),
+        }
     }
+}
+
+pub fn keep(file: NamedTempFile, path: &Path) -> Result<()> {
+    let failed = || format!("cannot write {}", path.display());
     file.as_file().sync_all().with_context(failed)?;
     file.persist(path).with_context(failed)?;
-    std::fs::File::open(folder)?.sync_all()?;
+    std::fs::File::open(folder(path))?.sync_all()?;
     note(format_args!("wrote {}", path.display()));
     Ok(())
+}
+
+fn folder(path: &Path) -> PathBuf {
+    Path::new(".").join(path.parent().unwrap_or(path))
 }
 
 impl Import {

@@ -36,15 +36,22 @@ struct State {
     /// What has come since the last message was decoded.
     arriving: Share,
     decoded: Share,
+    /// A stream keeps the buffer of its longest message.
+    buffer: Share,
     stream: Share,
     code: Code,
 }
 
 impl Call {
     pub fn begin(method: &'static Method, monitor: Arc<Monitor>) -> Arc<Self> {
-        let (arriving, decoded) = (budget::BYTES.nothing(), budget::BYTES.nothing());
-        let state =
-            State { arriving, decoded, stream: budget::STREAMS.nothing(), code: Code::Cancelled };
+        let [arriving, decoded, buffer] = [(); 3].map(|()| budget::BYTES.nothing());
+        let state = State {
+            arriving,
+            decoded,
+            buffer,
+            stream: budget::STREAMS.nothing(),
+            code: Code::Cancelled,
+        };
         Arc::new(Self { method, monitor, began: Instant::now(), state: Mutex::new(state) })
     }
 
@@ -82,6 +89,10 @@ impl Meter for Call {
         }
         state.arriving.clear();
         state.decoded.clear();
+        if self.method.takes_stream {
+            let more = message.len().saturating_sub(state.buffer.amount());
+            state.buffer.grow(more)?;
+        }
         Ok(state.decoded.grow(bytes)?)
     }
 

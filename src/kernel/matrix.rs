@@ -85,6 +85,10 @@ impl Matrix {
         (dense, &sparse[..self.vectors * self.sparse])
     }
 
+    pub fn vectors(&self) -> usize {
+        self.vectors
+    }
+
     /// The lengths of each vector's dense and sparse parts.
     pub fn widths(&self) -> (usize, usize) {
         (self.dense, self.sparse)

@@ -85,6 +85,23 @@ impl Planes {
         planes
     }
 
+    /// Adds a plane of zeros to three or more. The matrix grows by more than that, so that adding
+    /// many takes linear time.
+    pub fn push(&mut self) {
+        let count = self.count();
+        if count == self.matrix.vectors() {
+            self.matrix = self.first(count + count / 4 + 1).matrix;
+        }
+        self.biases.push(0.0);
+    }
+
+    /// Exactly this many planes: its own, and then zeros.
+    fn first(&self, count: usize) -> Self {
+        self.rearranged(&Vec::from_iter(
+            (0..count).map(|plane| (plane < self.count()).then_some((plane, 1.0))),
+        ))
+    }
+
     pub fn add_scaled(&mut self, scale: f64, other: &Self) {
         self.add_weights(scale, other);
         self.biases
@@ -174,6 +191,9 @@ struct StoredPlanes<'a> {
 
 impl Serialize for Planes {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.matrix.vectors() > self.count() {
+            return self.first(self.count()).serialize(serializer);
+        }
         let (dense, sparse) = self.matrix.unpadded();
         StoredPlanes { dense, sparse: sparse.into(), biases: self.biases.clone() }
             .serialize(serializer)

@@ -179,6 +179,13 @@ where
     let stopped =
         async move { service.until_stopped(std::future::pending::<()>()).map(drop).await };
     let answer = move |request| front.clone().answer(request).map(Ok::<_, Infallible>);
+    // Accepting fails at once and for as long as there are no file descriptors to spare.
+    let incoming = incoming.then(async |accepted| {
+        if accepted.is_err() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        accepted
+    });
     let server = server.serve_with_incoming_shutdown(tower::service_fn(answer), incoming, stopped);
     tokio::spawn(
         server.map(|ended| ended.unwrap_or_else(|error| tracing::error!(%error, "serving failed"))),

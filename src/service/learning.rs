@@ -168,6 +168,7 @@ impl Service {
         let (record, predictor) = (&mut edit.record, &state.predictor);
         record.admit(summary).map_err(|fault| rows.batch.locate(fault))?;
         predictor.admit(&rows.batch, summary, record.learn_spec, &record.declared)?;
+        rows.check_reply(predictor)?;
         let mut coverage = Coverage::default();
         if !predictor.encoder.began_empty() {
             rows.check(predictor, &mut coverage)?;

@@ -186,6 +186,7 @@ impl Service {
     pub fn checkpoint_all(&self) {
         let models: Vec<_> = self.models.read().values().cloned().collect();
         for mut edit in models.iter().filter_map(|model| model.try_edit()) {
+            edit.writer.is_closed = true;
             // They share the sync below.
             if let Ok(true) = edit.checkpoint()
                 && let Ok(change) = edit.take_change()

@@ -3,6 +3,7 @@
 //! Methods that are not `async` may block, so the runtime calls them through [`Service::offload`].
 
 mod active_job;
+mod backup;
 mod jobs;
 mod learned_rows;
 mod learning;

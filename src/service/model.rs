@@ -31,6 +31,8 @@ pub struct Model {
 #[derive(Default)]
 pub struct Writer {
     is_deleted: bool,
+    /// After the last checkpoint, which the published record does not know of.
+    pub is_closed: bool,
     is_recovered: bool,
     /// Receipts that are in the log but not yet in the store.
     pub receipts: HashMap<u128, u64>,
@@ -95,6 +97,9 @@ impl Model {
 
     fn begin<'a>(&'a self, writer: MutexGuard<'a, Writer>) -> Result<Edit<'a>> {
         let record = ModelRecord::clone(&self.record.load());
+        if writer.is_closed {
+            return Err(Error::ShuttingDown);
+        }
         if writer.is_deleted {
             return Err(no_such_model(&record.name));
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Service;
-use crate::data::{Batch, Task};
+use crate::data::{Batch, Task, limits};
 use crate::error::Result;
 use crate::features::Coverage;
 use crate::learn::{Answer, Asked, Detail, Evaluation, Metrics, Predictor, Threshold};
@@ -22,6 +22,15 @@ pub struct Rows {
 }
 
 impl Rows {
+    /// Each answer repeats a label, which may be far longer than its row.
+    pub(super) fn check_reply(&self, predictor: &Predictor) -> Result<()> {
+        let (rows, usual) = (self.batch.rows(), limits::USUAL_GROWTH * self.batch.bytes());
+        let check =
+            |label: usize| limits::EXPANSION.check((rows * (label + 64)).saturating_sub(usual));
+        check(limits::NAME_BYTES)
+            .or_else(|_| check(predictor.classes.iter().map(String::len).max().unwrap_or(0)))
+    }
+
     pub(super) fn check(&self, predictor: &Predictor, coverage: &mut Coverage) -> Result<()> {
         Ok(coverage.see(predictor.encoder.schema(), &self.batch, self.is_table, &self.named)?)
     }
@@ -111,6 +120,7 @@ fn predict(
 ) -> Result<Prediction> {
     let mut coverage = Coverage::default();
     rows.check(predictor, &mut coverage)?;
+    rows.check_reply(predictor)?;
     let (answers, details) = predictor.predict(&rows.batch, asked)?;
     let (task, classes) = (predictor.task, predictor.classes.clone());
     Ok(Prediction {

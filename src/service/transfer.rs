@@ -1,4 +1,4 @@
-//! Exporting and importing models, and backing all of them up.
+//! Exporting and importing models.
 
 use std::borrow::Cow;
 
@@ -27,10 +27,6 @@ impl Service {
             learn_spec: model.record().learn_spec,
         }
         .encode()
-    }
-
-    pub fn back_up(&self, send: &mut dyn FnMut(Vec<u8>) -> Result<()>) -> Result<()> {
-        self.store.back_up(send).inspect(|()| tracing::info!("backup sent"))
     }
 
     /// Creates the model if need be.

@@ -170,7 +170,7 @@ impl Service {
         prepared.train(choice, earlier.as_ref(), &reporter)
     }
 
-    fn samples(
+    pub(super) fn samples(
         &self,
         uploads: &[UploadRecord],
         learned: Option<&LogRecord>,

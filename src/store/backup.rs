@@ -29,10 +29,15 @@ enum Piece {
 }
 
 impl Store {
-    /// Sends the state of this moment, while calls go on changing it.
-    pub fn back_up(&self, send: &mut dyn FnMut(Vec<u8>) -> Result<()>) -> Result<()> {
+    /// Sends the state of this moment, while calls go on changing it. No file is erased until `check`
+    /// has returned too.
+    pub fn back_up(
+        &self,
+        send: &mut dyn FnMut(Vec<u8>) -> Result<()>,
+        check: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         self.backups.fetch_add(1, SeqCst);
-        let sent = self.send_pieces(send);
+        let sent = self.send_pieces(send).and_then(|()| check());
         self.backups.fetch_sub(1, SeqCst);
         sent.and(self.erase_deleted())
     }

@@ -3,7 +3,6 @@
 //! sled moves a node of over about 128 KiB to a side file that it never syncs or reclaims, so every
 //! record is cut into 4 KiB chunks, stored under its key and the chunk's number.
 
-use std::ops::Bound::{Excluded, Unbounded};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
@@ -55,23 +54,21 @@ impl Change {
     }
 
     /// The chunks that it replaces, and those that it leaves.
-    pub(super) fn chunks(self, tree: &Tree) -> Result<(Chunks, Chunks)> {
+    pub(super) fn chunks(&self, tree: &Tree) -> Result<(Chunks, Chunks)> {
         let (mut old, mut new) = (Chunks::new(), Chunks::new());
-        for (prefix, value) in self.edits {
-            for entry in tree.under(&prefix) {
-                let (key, chunk) = match entry {
-                    // It must be possible to delete a model whose weights cannot be read.
-                    Err(Error::Damaged(_)) if value.is_none() => break,
-                    entry => entry?,
-                };
+        for (prefix, value) in &self.edits {
+            for entry in tree.under(prefix) {
+                let (key, chunk) = entry?;
                 new.insert(key.clone(), None);
                 old.insert(key, Some(chunk));
             }
             let earlier = new.range_mut(sled::IVec::from(&prefix[..])..);
             earlier
-                .take_while(|(key, _)| key.starts_with(&prefix))
+                .take_while(|(key, _)| key.starts_with(prefix))
                 .for_each(|(_, chunk)| *chunk = None);
-            for (number, chunk) in (0u32..).zip(value.unwrap_or_default().chunks(CHUNK_BYTES)) {
+            for (number, chunk) in
+                (0u32..).zip(value.as_deref().unwrap_or_default().chunks(CHUNK_BYTES))
+            {
                 new.insert(
                     [&prefix[..], &number.to_be_bytes()].concat().into(),
                     Some(chunk.into()),
@@ -117,7 +114,7 @@ impl Database {
     /// The records as they are now, and whatever `meanwhile` finds before the next commit.
     pub(super) fn snapshot<T>(&self, meanwhile: impl FnOnce() -> T) -> (Snapshot, T) {
         let _paused = self.writer.lock();
-        (Snapshot::of(&self.shared), meanwhile())
+        (Snapshot::of(&self.shared, Chunks::new()), meanwhile())
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &Key<T>) -> Result<Option<T>> {
@@ -132,9 +129,7 @@ impl Database {
         after: Option<Id>,
     ) -> impl Iterator<Item = Result<T>> {
         let start = after.map_or(table.prefix.clone(), |id| past(&table.at(id).bytes));
-        self.walk(table.prefix, start, past, |tree, start| {
-            tree.range(Excluded(start), Unbounded).next().transpose()
-        })
+        self.walk(table.prefix, start, past, Tree::first_after)
     }
 
     /// A table's records in reverse, from just before one of them.

@@ -16,14 +16,13 @@ const MARGIN_BYTES: u64 = 2 << 20;
 /// A file that takes up room until the room is needed.
 pub struct Reserve {
     root: PathBuf,
-    is_held: bool,
+    bytes: u64,
 }
 
 impl Reserve {
     pub fn open(root: &Path) -> Self {
-        let is_held =
-            std::fs::metadata(root.join(NAME)).is_ok_and(|file| file.len() == RESERVE_BYTES);
-        let mut reserve = Self { root: root.into(), is_held };
+        let bytes = std::fs::metadata(root.join(NAME)).map_or(0, |file| file.len());
+        let mut reserve = Self { root: root.into(), bytes };
         // Opening sled writes to it.
         reserve.make_room(0, true).ok();
         reserve
@@ -42,15 +41,18 @@ impl Reserve {
 
     pub fn release(&mut self) {
         std::fs::remove_file(self.root.join(NAME)).ok();
-        self.is_held = false;
+        self.bytes = 0;
     }
 
+    /// Takes back what it can, before whatever filled the disk does.
     pub fn replenish(&mut self) {
-        if !self.is_held && check_room(&self.root, 0).is_ok() {
-            let file = File::create(self.root.join(NAME));
-            self.is_held = file.is_ok_and(|file| {
-                fallocate(file, FallocateFlags::empty(), 0, RESERVE_BYTES).is_ok()
-            });
+        if self.bytes < RESERVE_BYTES {
+            let spare = free_bytes(&self.root).saturating_sub(MARGIN_BYTES / 4);
+            let bytes = RESERVE_BYTES.min(self.bytes.saturating_add(spare));
+            let file = File::options().create(true).append(true).open(self.root.join(NAME));
+            if file.is_ok_and(|file| fallocate(file, FallocateFlags::empty(), 0, bytes).is_ok()) {
+                self.bytes = bytes;
+            }
         }
     }
 }

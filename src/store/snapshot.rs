@@ -18,8 +18,9 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn of(shared: &Arc<Shared>) -> Self {
-        let replaced = Arc::default();
+    /// `undone` holds chunks to put back as they were.
+    pub fn of(shared: &Arc<Shared>, undone: Chunks) -> Self {
+        let replaced = Arc::new(Mutex::new(undone));
         shared.snapshots.lock().push(Arc::downgrade(&replaced));
         Self { shared: shared.clone(), replaced, last: IVec::default() }
     }
@@ -28,7 +29,7 @@ impl Snapshot {
         let tree = self.shared.tree()?;
         let replaced = self.replaced.lock();
         loop {
-            let present = tree.range(Excluded(&self.last), Unbounded).next().transpose()?;
+            let present = tree.first_readable_after(&self.last)?;
             let saved = replaced.range::<IVec, _>((Excluded(&self.last), Unbounded)).next();
             let saved = saved.map(|(key, chunk)| (key.clone(), chunk.clone()));
             // Of equal keys, the first wins.

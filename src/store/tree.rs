@@ -7,6 +7,7 @@ use std::fs::File;
 use std::ops::Bound;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytemuck::{Pod, Zeroable};
 use sled::IVec;
@@ -54,6 +55,8 @@ impl Ledger {
 pub struct Tree {
     db: sled::Db,
     file: File,
+    /// Whether a page has turned out to be unreadable.
+    is_damaged: AtomicBool,
 }
 
 impl Tree {
@@ -61,14 +64,16 @@ impl Tree {
         create_private(path)?;
         let db = guarded(|| sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open())?;
         sync_directory(path)?;
-        Ok(Self { db, file: File::open(path.join("db"))? })
+        Ok(Self { db, file: File::open(path.join("db"))?, is_damaged: false.into() })
     }
 
     /// Its ledger, if the entries agree with it.
     pub fn audit(&self) -> Result<Ledger> {
         let stored = self.get(LEDGER_KEY)?.map(|bytes| bytemuck::try_pod_read_unaligned(&bytes));
         let (stored, mut found) = (stored.unwrap_or(Ok(Ledger::default())), Ledger::default());
-        for entry in self.range(Bound::Excluded(LEDGER_KEY), Bound::Excluded(BULK)) {
+        for entry in self.entries(
+            self.db.range::<&[u8], _>((Bound::Excluded(LEDGER_KEY), Bound::Excluded(BULK))),
+        ) {
             let (key, chunk) = entry?;
             found.replace(&key, None, Some(&chunk));
         }
@@ -77,26 +82,56 @@ impl Tree {
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<IVec>> {
-        guarded(|| self.db.get(key))
+        self.guarded(|| self.db.get(key))
     }
 
-    pub fn range<'a>(
-        &self,
-        start: Bound<&'a [u8]>,
-        end: Bound<&'a [u8]>,
-    ) -> impl Iterator<Item = Result<Entry>> + use<> {
-        entries(self.db.range::<&[u8], _>((start, end)))
+    pub fn first_after(&self, start: &[u8]) -> Result<Option<Entry>> {
+        self.guarded(|| self.db.get_gt(start))
+    }
+
+    /// The same, but it steps over pages that cannot be read.
+    pub fn first_readable_after(&self, start: &[u8]) -> Result<Option<Entry>> {
+        match self.first_after(start) {
+            Err(Error::Damaged(_)) => {}
+            found => return found,
+        }
+        // Ever longer jumps find the far side of the damage, and steps back find its edge.
+        let jumps =
+            |at: usize| (start[at]..u8::MAX).map(move |byte| [&start[..at], &[byte + 1]].concat());
+        let mut landings = (0..start.len()).rev().flat_map(jumps);
+        let Some(landing) = landings.find(|key| self.get(key).is_ok()) else { return Ok(None) };
+        let (mut edge, mut first) = (IVec::from(landing), None);
+        while let Ok(Some(entry)) = self.last_before(&edge)
+            && *entry.0 > *start
+        {
+            (edge, first) = (entry.0.clone(), Some(entry));
+        }
+        if first.is_some() { Ok(first) } else { self.first_readable_after(&edge) }
     }
 
     pub fn last_before(&self, end: &[u8]) -> Result<Option<Entry>> {
-        guarded(|| self.db.get_lt(end))
+        self.guarded(|| self.db.get_lt(end))
     }
 
-    pub fn under(&self, prefix: &[u8]) -> impl Iterator<Item = Result<Entry>> + use<> {
-        entries(self.db.scan_prefix(prefix))
+    pub fn under(&self, prefix: &[u8]) -> impl Iterator<Item = Result<Entry>> {
+        self.entries(self.db.scan_prefix(prefix))
     }
 
-    /// All or nothing, also across a crash.
+    fn entries(&self, mut entries: sled::Iter) -> impl Iterator<Item = Result<Entry>> {
+        std::iter::from_fn(move || self.guarded(|| entries.next().transpose()).transpose())
+    }
+
+    fn guarded<T>(&self, call: impl FnOnce() -> sled::Result<T>) -> Result<T> {
+        guarded(call).inspect_err(|error| {
+            _ = self.is_damaged.fetch_or(matches!(error, Error::Damaged(_)), Relaxed)
+        })
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged.load(Relaxed)
+    }
+
+    /// All or nothing, also across a crash, unless it meets a page that cannot be read.
     pub fn apply(&self, chunks: Chunks) -> Result<()> {
         let mut batch = sled::Batch::default();
         for (key, chunk) in chunks {
@@ -105,17 +140,17 @@ impl Tree {
                 None => batch.remove(key),
             }
         }
-        guarded(|| self.db.apply_batch(batch))
+        self.guarded(|| self.db.apply_batch(batch))
     }
 
     /// For a new tree, which nothing relies on until it has been filled.
     pub fn insert(&self, (key, chunk): Entry) -> Result<()> {
-        guarded(|| self.db.insert(key, chunk)).map(drop)
+        self.guarded(|| self.db.insert(key, chunk)).map(drop)
     }
 
     /// Writes out sled's buffers, which is all that its own `flush` does.
     pub fn flush(&self) -> Result<()> {
-        guarded(|| self.db.flush()).map(drop)
+        self.guarded(|| self.db.flush()).map(drop)
     }
 
     pub fn sync(&self) -> Result<()> {
@@ -128,7 +163,7 @@ impl Tree {
 
     /// Returns once sled's threads have let go of its files.
     pub fn close(self) -> Result<()> {
-        let Self { db, file } = self;
+        let Self { db, file, .. } = self;
         guarded(|| {
             drop(db);
             Ok(())
@@ -141,10 +176,6 @@ impl Tree {
         }
         Err(Error::Internal("sled did not close".into()))
     }
-}
-
-fn entries(mut entries: sled::Iter) -> impl Iterator<Item = Result<Entry>> {
-    std::iter::from_fn(move || guarded(|| entries.next().transpose()).transpose())
 }
 
 fn guarded<T>(call: impl FnOnce() -> sled::Result<T>) -> Result<T> {

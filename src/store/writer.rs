@@ -1,7 +1,6 @@
-//! The one writer of records. It groups commits, and reopens sled after a failed write, since sled
-//! would otherwise refuse every later one.
+//! The one writer of records. It groups commits, and keeps sled able to take them:
+//! it reopens it after a failed write, and rewrites it to shed wasted room or unreadable pages.
 
-use std::ops::Bound::Unbounded;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Weak};
@@ -13,6 +12,7 @@ use super::Change;
 use super::counter::Counter;
 use super::directory::{DATABASE, sync_directory};
 use super::reserve::{Reserve, free_bytes};
+use super::snapshot::Snapshot;
 use super::tree::{Chunks, Ledger, Tree};
 use crate::error::{Error, Result};
 
@@ -69,6 +69,7 @@ impl Writer {
         for leftover in [REWRITTEN, REPLACED] {
             std::fs::remove_dir_all(writer.root.join(leftover)).ok();
         }
+        writer.reserve.replenish();
         Ok(writer)
     }
 
@@ -100,8 +101,8 @@ impl Writer {
             written.clone()?;
             self.reserve.make_room(SPREAD * (bytes + change.bytes()), change.is_urgent)?;
             bytes += change.bytes();
-            let (old, new) = change.chunks(&*self.shared.tree()?)?;
-            written = self.apply(old, new);
+            // An attempt that meets damage gets rid of it.
+            written = self.apply(&change).or_else(|_| self.apply(&change))?;
             Ok(self.ledger.commits)
         };
         let numbers: Vec<Result<u64>> = changes.into_iter().map(&mut apply).collect();
@@ -128,7 +129,13 @@ impl Writer {
         numbers.into_iter().map(|number| number.and_then(is_stored)).collect()
     }
 
-    fn apply(&mut self, mut old: Chunks, mut new: Chunks) -> Result<()> {
+    /// The outer error leaves the tree as it was. After the inner one, it must be reopened.
+    fn apply(&mut self, change: &Change) -> Result<Result<()>> {
+        // Any write may make sled move an unreadable page, and fail halfway.
+        if self.shared.tree()?.is_damaged() {
+            self.rewrite(Chunks::new())?;
+        }
+        let (mut old, mut new) = change.chunks(&*self.shared.tree()?)?;
         let (ledger_key, old_ledger) = self.ledger.entry();
         for (key, chunk) in &new {
             self.ledger.replace(key, old.entry(key.clone()).or_default().as_ref(), chunk.as_ref());
@@ -145,7 +152,12 @@ impl Writer {
                 .for_each(|(key, chunk)| _ = replaced.entry(key.clone()).or_insert(chunk.clone()));
             true
         });
-        tree.as_ref().map_err(Error::clone)?.apply(new)
+        let applied = tree.as_ref().map_err(Error::clone)?.apply(new);
+        drop(tree);
+        match applied {
+            Err(error @ Error::Damaged(_)) if self.rewrite(old).is_ok() => Err(error),
+            applied => Ok(applied),
+        }
     }
 
     fn acknowledge(&mut self) -> Result<()> {
@@ -167,6 +179,9 @@ impl Writer {
             sync_directory(&self.root)?;
             self.ledger = tree.audit()?;
             let (found, acknowledged) = (self.ledger.commits, self.counter.commits());
+            if acknowledged == u64::MAX {
+                return Err(Error::Damaged("a restore into it was cut off".into()));
+            }
             if found < acknowledged {
                 return Err(Error::Damaged(format!(
                     "the database has {found} of its {acknowledged} commits"
@@ -196,21 +211,23 @@ impl Writer {
         {
             return;
         }
-        self.rewrite()
+        self.rewrite(Chunks::new())
             .unwrap_or_else(|error| tracing::warn!(%error, "the database could not be compacted"));
         if is_wasteful(&self.shared) {
             self.next_rewrite = Instant::now() + Duration::from_secs(3600);
         }
     }
 
-    fn rewrite(&mut self) -> Result<()> {
-        let copy = Tree::open(&self.root.join(REWRITTEN))?;
-        let copied = self
-            .shared
-            .tree()?
-            .range(Unbounded, Unbounded)
+    /// Replaces the tree with a copy of all that can be read, with some chunks put back.
+    fn rewrite(&mut self, undone: Chunks) -> Result<()> {
+        let (copy, mut entries) =
+            (Tree::open(&self.root.join(REWRITTEN))?, Snapshot::of(&self.shared, undone));
+        let copied = std::iter::from_fn(|| entries.next().transpose())
             .try_for_each(|entry| copy.insert(entry?));
-        let copied = copied.and_then(|()| copy.flush()).and_then(|()| copy.sync());
+        let copied = copied
+            .and_then(|()| copy.audit())
+            .and_then(|_| copy.flush())
+            .and_then(|()| copy.sync());
         if let Err(error) = copied.and(copy.close()) {
             std::fs::remove_dir_all(self.root.join(REWRITTEN))?;
             return Err(error);

@@ -241,3 +241,44 @@ fn deleting_weights_gives_their_disk_space_back() {
     assert_eq!(server.predict(&kept, and()), expected);
     assert_eq!(server.metric("models"), 2.0);
 }
+
+#[test]
+fn an_unreadable_page_of_weights_stops_neither_backups_nor_deletes() {
+    for victim in 0..3 {
+        let (mut server, shell) = (Server::start(), Shell::new());
+        let (models, row) =
+            ([(); 3].map(|()| server.empty_model()), json!([{"values": vec![1; 100_000]}]));
+        for (model, mark) in models.iter().zip([250.0, 500.0, 750.0]) {
+            let mut weights = vec![0.0; 100_000];
+            weights[50_000..50_100].fill(mark);
+            server.call("SetWeights", json!({"model": model, "planes": [{"weights": weights}]}));
+        }
+        server.restart();
+        server.kill();
+        let path = server.data_dir().join("sled/db");
+        let (bytes, mark) = (fs::read(&path).unwrap(), packed(&[250.0 * (victim + 1) as f32; 50]));
+        let damaged =
+            (0..bytes.len()).map(|at| bytes[at] ^ u8::from(bytes[at..].starts_with(&mark)));
+        fs::write(path, Vec::from_iter(damaged)).unwrap();
+        server.restart();
+        let others_answer = |server: &Server| {
+            for other in (0..3).filter(|&other| other != victim) {
+                assert_eq!(
+                    server.predict(&models[other], row.clone())["values"][0],
+                    25_000.0 * (other + 1) as f64
+                );
+            }
+        };
+
+        shell.fails(
+            &format!("backup file --server {}", server.address),
+            &[&models[victim], "file.damaged"],
+        );
+        others_answer(&Server::from_backup(&shell.0.path().join("file.damaged")));
+        assert_refused(server.try_predict(&models[victim], row.clone()), Code::DataLoss, &[]);
+        server.call("DeleteModel", json!({"name": models[victim]}));
+        server.restart();
+        others_answer(&server);
+        others_answer(&server.restored());
+    }
+}

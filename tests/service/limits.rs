@@ -143,12 +143,12 @@ fn a_prediction_stream_may_stay_idle() {
 
 #[test]
 fn bytes_in_flight_are_shared_and_given_back() {
-    let server = limited("in-flight=1MiB");
+    let server = limited("in-flight=1400KiB");
     let model = server.empty_model();
     let piece = json!({"model": "imported", "data": "A".repeat(1 << 20)});
     let (messages, call) = server.begin("ImportModel");
     messages.send(json!({"model": "imported", "data": "A".repeat(1 << 19)})).unwrap();
-    eventually(|| server.metric("in_flight_bytes") == 393_216.0);
+    eventually(|| server.metric("in_flight_bytes") > 786_432.0);
 
     let rows = separable(1, 800, 100);
     assert_over(server.try_learn(&model, rows.clone()), "in-flight");
@@ -163,6 +163,24 @@ fn bytes_in_flight_are_shared_and_given_back() {
 fn a_small_message_cannot_unpack_into_a_large_one() {
     let server = Server::start();
     let model = server.empty_model();
+    let wordy = server.empty_model();
+    server.call(
+        "SetWeights",
+        json!({"model": wordy, "labels": ["a".repeat(200), "b"], "planes": [{"weights": [1]}]}),
+    );
+    let ones = pb::column::Values::Vectors(pb::Vectors {
+        width: 1,
+        numbers: doubles(&vec![1.0; 1 << 20]),
+    });
+    let narrow = pb::Columns {
+        row_count: 1 << 20,
+        columns: vec![pb::Column { name: "values".into(), values: Some(ones) }],
+        ..Default::default()
+    };
+    assert_over(
+        server.try_call("Predict", json!({"model": wordy, "columns": bulk(&narrow)})),
+        "expansion",
+    );
     let gaps = (0..5000).map(|column| json!({"fields": {format!("c{column}"): 1}, "label": "a"}));
     let strings = pb::Strings { values: vec!["x".repeat(1 << 20)], codes: packed(&[0u32; 1000]) };
     let column =

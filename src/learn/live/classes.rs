@@ -29,11 +29,9 @@ impl Predictor {
                 *squares = squares.rearranged(&[Some((0, 1.0)), Some((0, 1.0)), None]);
             }
             count => {
-                let plan: Vec<_> =
-                    (0..count).map(|plane| Some((plane, 1.0))).chain([None]).collect();
                 let lowest = self.planes.biases.iter().copied().fold(f64::MAX, f64::min);
-                (self.planes, *squares) =
-                    (self.planes.rearranged(&plan), squares.rearranged(&plan));
+                self.planes.push();
+                squares.push();
                 self.planes.biases[count] = lowest;
             }
         }
