@@ -58,7 +58,7 @@ async fn measure_size(rows: usize, budgets: [Budget; 2]) -> Result<()> {
                 timeout(PATIENCE, measure_job(directory.path(), budget, spec)).await??;
             let budget = budget.map_or("none".into(), |budget| format!("{budget} MiB"));
             println!(
-                "| {rows} | {budget} | {name} | {upload:.1} | {seconds:.1} | {peak:.0} | {:.2}% |",
+                "| {rows} | {budget} | {name} | {upload:.2} | {seconds:.2} | {peak:.0} | {:.2}% |",
                 100.0 * accuracy
             );
         }

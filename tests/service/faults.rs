@@ -253,6 +253,11 @@ fn an_unreadable_page_of_weights_stops_neither_backups_nor_deletes() {
             weights[50_000..50_100].fill(mark);
             server.call("SetWeights", json!({"model": model, "planes": [{"weights": weights}]}));
         }
+        // Damage to the latest writes would look like lost commits, and stop the server.
+        let planes = json!([{"weights": vec![1; 450_000]}]);
+        for _ in 0..3 {
+            server.call("SetWeights", json!({"model": server.empty_model(), "planes": planes}));
+        }
         server.restart();
         server.kill();
         let path = server.data_dir().join("sled/db");
