@@ -10,3 +10,7 @@ lint:
     - COMMENT_MESSAGE
     - COMMENT_RPC
     - COMMENT_SERVICE
+  # The protocol fixes its own package name.
+  ignore_only:
+    PACKAGE_VERSION_SUFFIX:
+      - proto/inference

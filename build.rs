@@ -10,7 +10,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .include_imports(true)
         // Source info carries the comments that `grpcurl describe` shows.
         .include_source_info(true)
-        .open_files(services.map(|name| format!("perceptd/v1/{name}_service.proto")))?;
+        .open_files(services.map(|name| format!("perceptd/v1/{name}_service.proto")))?
+        .open_file("inference/inference.proto")?;
 
     let descriptors = PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin");
     fs::write(descriptors, compiler.encode_file_descriptor_set())?;

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from server import Json, Server, chunks, serve
+from server import Json, Server, columns, serve
 
 MODELS = 10_000
 RETRAININGS = 700
@@ -17,12 +17,7 @@ RETRAININGS = 700
 
 def rows(seed: int, count: int, width: int) -> Json:
     x = np.random.default_rng(seed).standard_normal((count, width), dtype=np.float32)
-    return next(chunks(x, x[:, 0] > x[:, 1]))
-
-
-def peak_mebibytes(server: Server) -> int:
-    lines = Path(f"/proc/{server.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) >> 10 for line in lines if line.startswith("VmHWM"))
+    return columns(x, x[:, 0] > x[:, 1])
 
 
 def for_each_model(work: Callable[[int], object]) -> float:
@@ -48,21 +43,19 @@ def many_models() -> None:
             seconds = for_each_model(partial(teach, server)) + for_each_model(
                 partial(predict, server)
             )
-            print(f"Made, taught and served in {seconds:.0f} s and {peak_mebibytes(server)} MiB")
+            print(f"Made, taught and served in {seconds:.0f} s and {server.mebibytes()} MiB")
         start = time.perf_counter()
         with serve(data_dir) as server:
             predict(server, 0)
             seconds = time.perf_counter() - start
             for_each_model(partial(predict, server))
-            print(f"Restarted in {seconds:.2f} s; served all in {peak_mebibytes(server)} MiB")
+            print(f"Restarted in {seconds:.2f} s; served all in {server.mebibytes()} MiB")
 
 
 def retrainings() -> None:
     with tempfile.TemporaryDirectory() as data_dir, serve(data_dir) as server:
         server.call("CreateModel", name="m", retention={"versions": 5, "jobs": 5})
-        server.call(
-            "AddSamples", iter([{"model": "m", "columns": rows(0, 8, 50_000), "commit": True}])
-        )
+        server.call("AddSamples", model="m", columns=rows(0, 8, 50_000), commit=True)
         for number in range(1, RETRAININGS + 1):
             server.train("m", algorithm="ALGORITHM_PERCEPTRON", seed=number)
             if number % 100 == 0:

@@ -79,7 +79,7 @@ def main() -> None:
     worst = 0.0
     with serve() as server:
         for name, x, y, regression in problems():
-            server.create(name, x, y, regression)
+            server.upload(name, x, y, task="regression" if regression else "classification")
             classes = np.unique(y)
             positives = classes[1:] if len(classes) == 2 else classes
             targets = (

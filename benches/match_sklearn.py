@@ -52,7 +52,7 @@ def cases(x: Array, y: Array) -> Iterator[Case]:
 
 def differences(server: Server, model: str, x: Array, y: Array) -> Iterator[tuple[str, float]]:
     """Each side standardises for itself. Differences are relative to the largest weight."""
-    server.create(model, x, y)
+    server.upload(model, x, y)
     for name, spec, theirs in cases(StandardScaler().fit_transform(x), y):
         server.train(model, features="FEATURES_STANDARD", max_epochs=EPOCHS, shuffle=False, **spec)
         yield name, np.abs(server.weights(model) - theirs).max() / np.abs(theirs).max()

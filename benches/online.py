@@ -11,25 +11,19 @@ from river import compose, feature_extraction, linear_model, preprocessing
 from vowpalwabbit import Workspace
 
 from public_sets import SETS
-from server import Json, Server, numbers, serve
+from server import Json, Server, columns, serve
 
 NAMES = ("adult", "sms-spam", "banking77")
 SEEDS = range(5)
 
 
-def columns(table: pd.DataFrame) -> Json:
-    def column(name: str) -> Json:
-        if pd.api.types.is_numeric_dtype(table[name]):
-            return {"name": name, "numbers": numbers(table[name].to_numpy())}
-        return {"name": name, "strings": {"values": list(table[name])}}
-
-    features = [column(name) for name in table if name != "label"]
-    return {"row_count": len(table), "columns": features, "labels": {"values": list(table.label)}}
+def message(table: pd.DataFrame) -> Json:
+    return columns(table.drop(columns="label"), table.label)
 
 
 def learn(server: Server, model: str, table: pd.DataFrame, step: int = 2000) -> list[Any]:
     parts = (table[start : start + step] for start in range(0, len(table), step))
-    return [server.call("Learn", model=model, columns=columns(part)) for part in parts]
+    return [server.call("Learn", model=model, columns=message(part)) for part in parts]
 
 
 def rows(table: pd.DataFrame) -> Iterator[tuple[Json, str]]:
@@ -82,10 +76,10 @@ def change_on_top(server: Server, name: str, seed: int) -> float:
     data, model = SETS[name](), f"{name} {seed}"
     table = data.train.sample(frac=1, random_state=seed)
     server.call("CreateModel", name=model)
-    upload = {"model": model, "columns": columns(table[len(table) // 10 :]), "commit": True}
+    upload = {"model": model, "columns": message(table[len(table) // 10 :]), "commit": True}
     server.call("AddSamples", iter([upload]))
     server.train(model)
-    test = [{"model": model, "columns": columns(data.test)}]
+    test = [{"model": model, "columns": message(data.test)}]
     before = server.call("Evaluate", iter(test)).metrics.accuracy
     learn(server, model, table[: len(table) // 10])
     return float(server.call("Evaluate", iter(test)).metrics.accuracy - before)

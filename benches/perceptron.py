@@ -28,8 +28,8 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def train(server: Server) -> None:
-    spec = {"algorithm": "ALGORITHM_PERCEPTRON", "features": "FEATURES_RAW", "max_epochs": EPOCHS}
-    if server.train("bench", **spec).epochs != EPOCHS:
+    job = server.train("bench", algorithm="perceptron", features="raw", max_epochs=EPOCHS)
+    if job.epochs != EPOCHS:
         raise RuntimeError("the job stopped early, so the times cannot be compared")
 
 
@@ -38,13 +38,13 @@ def compare(name: str, data: Split) -> str:
     theirs, firsts, repeats = [], [], []
     with tempfile.TemporaryDirectory() as data_dir:
         with serve(data_dir) as server:
-            server.create("bench", data.x, data.y)
+            server.upload("bench", data.x, data.y)
         for _ in range(ROUNDS):
             theirs.append(seconds(partial(peer.fit, data.x, data.y)))
             with serve(data_dir) as server:
                 firsts.append(seconds(partial(train, server)))
                 repeats.append(seconds(partial(train, server)))
-                accuracy = server.accuracy("bench", data.test_x, data.test_y)
+                accuracy = server.evaluate("bench", data.test_x, data.test_y).accuracy
     base, first, repeat = median(theirs), median(firsts), median(repeats)
     return (
         f"| {name} | {base:.2f} s | {first:.3f} s, {base / first:.1f}× "

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::files::{self, Expected, FileOptions, Purpose};
-use super::{json, note, print, report};
+use super::{json, layout, note, print};
 use crate::client::Client;
 use crate::proto as pb;
 
@@ -41,10 +41,10 @@ impl Evaluate {
         let reply =
             client.evaluate(first, chunks).await.map_err(|error| lines.explain(error, 0))?;
         let metrics = reply.metrics.unwrap_or_default();
-        report::note_missing(&reply.missing);
+        layout::note_missing(&reply.missing);
         metrics.notes.iter().for_each(note);
         if !self.json {
-            return print(report::metrics(&metrics));
+            return print(layout::metrics(&metrics));
         }
         let mut value = json::value(&metrics)?;
         value["version"] = reply.version.into();

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{json, print, report};
+use super::{json, layout, print};
 use crate::client::Client;
 use crate::proto as pb;
 
@@ -43,10 +43,10 @@ impl Explain {
                 (weight, [negative, _]) if weight < 0.0 => (-weight, negative.as_str()),
                 (weight, _) => (weight, plane.label()),
             };
-            Some([report::figure(weight), label.into(), feature.name.clone()])
+            Some([layout::figure(weight), label.into(), feature.name.clone()])
         });
         let header = ["weight", if reply.labels.is_empty() { "" } else { "for" }, "feature"]
             .map(String::from);
-        print(report::table([header].into_iter().chain(rows)))
+        print(layout::table([header].into_iter().chain(rows)))
     }
 }

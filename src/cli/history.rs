@@ -5,7 +5,7 @@ use clap::Subcommand;
 use prost_types::Timestamp;
 
 use super::manage::Output;
-use super::{note, report};
+use super::{layout, note};
 use crate::client::Client;
 use crate::proto as pb;
 
@@ -70,12 +70,12 @@ impl Versions {
                     let algorithm = version
                         .spec
                         .as_ref()
-                        .map_or("-".into(), |spec| report::word(spec.algorithm()));
+                        .map_or("-".into(), |spec| layout::word(spec.algorithm()));
                     let held_out =
-                        version.validation_metrics.as_ref().map_or("-".into(), report::headline);
+                        version.validation_metrics.as_ref().map_or("-".into(), layout::headline);
                     [
                         version.number.to_string(),
-                        report::time(version.create_time),
+                        layout::time(version.create_time),
                         algorithm,
                         held_out,
                     ]
@@ -87,7 +87,7 @@ impl Versions {
             Self::Show { model, version, output } => {
                 let reply = models.get_version(pb::GetVersionRequest { model, version }).await?;
                 return output
-                    .show(&reply.into_inner().version.unwrap_or_default(), report::version);
+                    .show(&reply.into_inner().version.unwrap_or_default(), layout::version);
             }
             Self::Serve { model, version } => {
                 let reply = models
@@ -99,7 +99,7 @@ impl Versions {
                     .await?;
                 note(format_args!(
                     "serving version {version}; set aside {}",
-                    report::count(reply.get_ref().set_aside_rows(), "learned row")
+                    layout::count(reply.get_ref().set_aside_rows(), "learned row")
                 ));
             }
             Self::Delete { model, version } => {
@@ -134,7 +134,7 @@ impl Learned {
                 };
                 let cells = |day: &pb::LearnedDay| {
                     [
-                        format!("{:.10}", report::time(day.start_time)),
+                        format!("{:.10}", layout::time(day.start_time)),
                         day.rows.to_string(),
                         day.set_aside_rows().to_string(),
                     ]
@@ -150,7 +150,7 @@ impl Learned {
                 let reply = client.training().delete_learned_rows(request).await?;
                 note(format_args!(
                     "deleted {}",
-                    report::count(reply.get_ref().rows(), "learned row")
+                    layout::count(reply.get_ref().rows(), "learned row")
                 ));
                 Ok(())
             }

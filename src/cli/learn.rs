@@ -9,7 +9,7 @@ use indicatif::ProgressBar;
 use prost::Message;
 
 use super::files::{self, Expected, FileOptions, TrainingColumns};
-use super::{json, print, report};
+use super::{json, layout, print};
 use crate::client::Client;
 use crate::proto as pb;
 
@@ -74,7 +74,7 @@ impl Learn {
                     let error = lines.explain(status.into(), rows);
                     return Err(error.context(format!(
                         "stopped after learning {}",
-                        report::count(rows, "row")
+                        layout::count(rows, "row")
                     )));
                 }
             };
@@ -96,8 +96,8 @@ impl Learn {
         ];
         if !self.json {
             let parts = [("this file", file)].into_iter().chain(parts);
-            return print(report::table(
-                parts.map(|(name, metrics)| [name.into(), report::running(metrics)]),
+            return print(layout::table(
+                parts.map(|(name, metrics)| [name.into(), layout::running(metrics)]),
             ));
         }
         let mut value = json::value(&file)?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use prost::Message;
 
-use super::report::{self, table, word};
+use super::layout::{self, table, word};
 use super::{json, note, print};
 use crate::client::Client;
 use crate::error::{list, quote};
@@ -113,7 +113,7 @@ impl Jobs {
                     .list(page, ["job", "created", "state", "outcome"], |job| {
                         [
                             job.id.clone(),
-                            report::time(job.create_time),
+                            layout::time(job.create_time),
                             word(job.state()),
                             job.message.clone(),
                         ]
@@ -158,7 +158,7 @@ impl Uploads {
                         let size = indicatif::HumanBytes(upload.bytes).to_string();
                         [
                             upload.id.to_string(),
-                            report::time(upload.create_time),
+                            layout::time(upload.create_time),
                             upload.rows.to_string(),
                             size,
                         ]
@@ -210,18 +210,18 @@ fn describe_model(model: &pb::Model) -> Vec<[String; 2]> {
         |column: &pb::ColumnSchema| format!("{} ({})", quote(&column.name), word(column.kind()));
     let mut rows = filled([
         ("model", model.name.clone()),
-        ("created", report::time(model.create_time)),
+        ("created", layout::time(model.create_time)),
         ("task", word(model.task())),
-        ("samples", report::count(model.rows() + model.learned_samples(), "row")),
+        ("samples", layout::count(model.rows() + model.learned_samples(), "row")),
         ("columns", list(model.columns.iter().map(column))),
     ]);
-    rows.extend(model.serving.iter().flat_map(report::version));
+    rows.extend(model.serving.iter().flat_map(layout::version));
     for live in model.live.iter() {
-        rows.push(["learned since".into(), report::count(live.learned_rows, "row")]);
+        rows.push(["learned since".into(), layout::count(live.learned_rows, "row")]);
         rows.extend(
             live.recent
                 .filter(|recent| recent.rows > 0)
-                .map(|recent| ["recently".into(), report::running(recent)]),
+                .map(|recent| ["recently".into(), layout::running(recent)]),
         );
     }
     rows
@@ -235,10 +235,10 @@ fn describe_job(job: &pb::Job) -> Vec<[String; 2]> {
         ("state", word(job.state())),
         ("outcome", job.message.clone()),
         ("version", job.version.map(|number| number.to_string()).unwrap_or_default()),
-        ("samples", report::count(job.rows, "row")),
+        ("samples", layout::count(job.rows, "row")),
         ("uploads", list(job.upload_ids.iter().map(u32::to_string))),
         ("spec", spec.map(|spec| spec.to_string()).unwrap_or_default()),
-        ("created", report::time(job.create_time)),
-        ("ended", report::time(job.end_time)),
+        ("created", layout::time(job.create_time)),
+        ("ended", layout::time(job.end_time)),
     ])
 }

@@ -7,6 +7,7 @@ mod explain;
 pub(crate) mod files;
 mod history;
 mod json;
+mod layout;
 mod learn;
 mod log;
 mod manage;
@@ -22,7 +23,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::connect::Remote;
 
@@ -66,6 +67,8 @@ enum Command {
     Predict(predict::Predict),
     /// List the features that weigh most in a model's answers.
     Explain(explain::Explain),
+    /// Write a web page about a model.
+    Report(report::Report),
     /// List, show or delete models.
     #[command(subcommand)]
     Models(manage::Models),
@@ -89,6 +92,8 @@ enum Command {
     Backup(backup::Backup),
     /// Make a new data directory from a backup.
     Restore(backup::Restore),
+    /// Print a script that completes these commands in a shell.
+    Completions { shell: clap_complete::Shell },
 }
 
 fn set_limit(setting: &str) -> Result<(), String> {
@@ -139,6 +144,11 @@ async fn execute(Arguments { data_dir, server, ca_cert, command, .. }: Arguments
             );
             return restore.run(&data_dir);
         }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "perceptd", &mut script);
+            return Ok(io::stdout().write_all(&script)?);
+        }
         other => other,
     };
     let may_create = matches!(
@@ -154,7 +164,8 @@ async fn execute(Arguments { data_dir, server, ca_cert, command, .. }: Arguments
     };
     let client = &remote.client;
     let outcome = match command {
-        Command::Serve(_) | Command::Restore(_) => Ok(()),
+        Command::Serve(_) | Command::Restore(_) | Command::Completions { .. } => Ok(()),
+        Command::Report(report) => report.run(client).await,
         Command::Backup(backup) => backup.run(client).await,
         Command::Train(train) => train.run(client).await,
         Command::Evaluate(evaluate) => evaluate.run(client).await,

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt};
 
 use super::files::{self, Expected, FileOptions, Purpose};
-use super::report;
+use super::layout;
 use crate::client::Client;
 use crate::proto as pb;
 
@@ -74,7 +74,7 @@ impl Predict {
         io::stdout().write_all(header.unwrap_or_default().as_bytes())?;
         let missing =
             missing.into_iter().map(|(column, values)| pb::MissingCount { column, values });
-        report::note_missing(&missing.collect::<Vec<_>>());
+        layout::note_missing(&missing.collect::<Vec<_>>());
         Ok(())
     }
 

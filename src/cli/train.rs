@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::files::{self, Expected, FileOptions, Reader, TrainingColumns};
-use super::{json, note, print, report};
+use super::{json, layout, note, print};
 use crate::client::Client;
 use crate::proto as pb;
 use crate::proto::watch_job_response::Event;
@@ -148,7 +148,7 @@ impl Train {
                 note(format_args!(
                     "upload {} already holds its {}",
                     upload.id,
-                    report::count(upload.rows, "row")
+                    layout::count(upload.rows, "row")
                 ));
                 return Ok((upload.id, false));
             }
@@ -162,8 +162,8 @@ impl Train {
         let (chunks, lines) = reader.chunks();
         let upload =
             client.add_samples(first, chunks).await.map_err(|error| lines.explain(error, 0))?;
-        note(format_args!("stored {} as upload {}", report::count(upload.rows, "row"), upload.id));
-        report::note_missing(&upload.missing);
+        note(format_args!("stored {} as upload {}", layout::count(upload.rows, "row"), upload.id));
+        layout::note_missing(&upload.missing);
         Ok((upload.id, true))
     }
 
@@ -180,13 +180,13 @@ impl Train {
             );
         }
         let mut rows = vec![["model".into(), job.model.clone()]];
-        rows.extend(version.iter().flat_map(report::version));
+        rows.extend(version.iter().flat_map(layout::version));
         rows.push(["outcome".into(), job.message.clone()]);
         let measured = version.iter().flat_map(|version| {
             version.validation_metrics.as_ref().or(version.training_metrics.as_ref())
         });
         measured.flat_map(|metrics| &metrics.notes).for_each(note);
-        print(report::table(rows))
+        print(layout::table(rows))
     }
 }
 
@@ -197,7 +197,7 @@ fn choice<E: TryFrom<i32> + std::fmt::Debug>(
 ) -> Result<Option<i32>> {
     let Some(name) = name else { return Ok(None) };
     let names: Vec<_> =
-        (1..).map_while(|value| E::try_from(value).ok()).map(report::word).collect();
+        (1..).map_while(|value| E::try_from(value).ok()).map(layout::word).collect();
     let position = names.iter().position(|known| known == &name.to_lowercase().replace('_', "-"));
     let position = position
         .with_context(|| format!("--{flag} {name} is unknown; choose from {}", names.join(", ")))?;
@@ -211,8 +211,8 @@ async fn follow(client: &Client, id: &str) -> Result<pb::Job> {
     let show = |event: &Event| match event {
         Event::Epoch(epoch) => {
             let mistakes =
-                epoch.mistakes.map(|mistakes| format!("{}, ", report::count(mistakes, "mistake")));
-            let loss = report::figure(epoch.loss());
+                epoch.mistakes.map(|mistakes| format!("{}, ", layout::count(mistakes, "mistake")));
+            let loss = layout::figure(epoch.loss());
             bar.set_message(format!(
                 "epoch {}: {}loss {loss}",
                 epoch.number,
@@ -228,12 +228,12 @@ async fn follow(client: &Client, id: &str) -> Result<pb::Job> {
         Event::Note(text) => bar.suspend(|| note(text)),
         Event::Trial(trial) => {
             let (verdict, metric) =
-                (if trial.kept() { "kept" } else { "dropped" }, report::word(trial.metric()));
+                (if trial.kept() { "kept" } else { "dropped" }, layout::word(trial.metric()));
             bar.suspend(|| {
                 note(format_args!(
                     "{verdict:7} {metric} {} with {}",
-                    report::figure(trial.value()),
-                    report::printable(&trial.description)
+                    layout::figure(trial.value()),
+                    layout::printable(&trial.description)
                 ))
             });
         }

@@ -9,7 +9,7 @@ use futures_util::{Stream, TryStreamExt};
 use tempfile::NamedTempFile;
 use tonic::Status;
 
-use super::{note, print, report};
+use super::{layout, note, print};
 use crate::client::Client;
 use crate::data::ranges;
 use crate::proto as pb;
@@ -85,6 +85,6 @@ impl Import {
             .collect();
         let reply =
             client.models().import_model(tokio_stream::iter(messages)).await.with_context(name)?;
-        print(report::table(reply.into_inner().version.iter().flat_map(report::version)))
+        print(layout::table(reply.into_inner().version.iter().flat_map(layout::version)))
     }
 }

@@ -49,12 +49,16 @@ impl Input {
 
     /// "age", or "values[3]".
     pub fn name(&self) -> String {
+        self.feature().to_string()
+    }
+
+    pub(super) fn feature(&self) -> Feature {
         let part = if let Kind::Vector(_) = self.kind {
             Part::Position(self.position)
         } else {
             Part::Whole
         };
-        Feature { column: self.column.clone(), part }.to_string()
+        Feature { column: self.column.clone(), part }
     }
 
     #[inline]
@@ -180,6 +184,32 @@ pub struct Place {
     pub beyond: f32,
 }
 
+impl Place {
+    pub fn at(mark: usize) -> Self {
+        Self { mark: mark as u32, beyond: 0.0 }
+    }
+
+    #[inline]
+    pub fn among(knots: &[f64], number: f64) -> Self {
+        match knots.partition_point(|&knot| knot <= number) {
+            _ if number.is_nan() => Self::at(knots.len()),
+            0 => Self::at(0),
+            above if above == knots.len() => Self::at(above - 1),
+            above => {
+                let (low, high) = (knots[above - 1], knots[above]);
+                Self { beyond: ((number - low) / (high - low)) as f32, ..Self::at(above - 1) }
+            }
+        }
+    }
+
+    /// The marks on either side, and the share of each.
+    #[inline]
+    pub fn shares(self) -> impl Iterator<Item = (u32, f32)> {
+        let Self { mark, beyond } = self;
+        [(mark, 1.0 - beyond), (mark + 1, beyond)].into_iter().filter(|share| share.1 > 0.0)
+    }
+}
+
 impl Axis {
     pub fn len(&self) -> usize {
         match &self.marks {
@@ -195,26 +225,18 @@ impl Axis {
 
     #[inline]
     pub fn place(&self, values: Option<&Values>, row: usize) -> Place {
-        let at = |mark: usize| Place { mark: mark as u32, beyond: 0.0 };
         match &self.marks {
             Marks::Categories(known) => {
                 let id =
                     values.and_then(Values::strings).and_then(|strings| known.id(strings.get(row)));
-                at(id.map_or(known.len(), |id| id as usize))
+                Place::at(id.map_or(known.len(), |id| id as usize))
             }
-            Marks::Knots { knots, .. } => {
-                let number = self.input.number(values, row);
-                match knots.partition_point(|&knot| knot <= number) {
-                    _ if number.is_nan() => at(knots.len()),
-                    0 => at(0),
-                    above if above == knots.len() => at(above - 1),
-                    above => {
-                        let (low, high) = (knots[above - 1], knots[above]);
-                        Place { beyond: ((number - low) / (high - low)) as f32, ..at(above - 1) }
-                    }
-                }
-            }
+            Marks::Knots { knots, .. } => Place::among(knots, self.input.number(values, row)),
         }
+    }
+
+    pub fn knots(&self) -> &[f64] {
+        if let Marks::Knots { knots, .. } = &self.marks { knots } else { &[] }
     }
 
     /// Which values have a share in a mark.

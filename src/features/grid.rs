@@ -110,21 +110,32 @@ impl Grid {
 
     #[inline]
     pub fn encode(&self, columns: &Columns, row: usize, first: u32, entries: &mut Vec<Entry>) {
-        let shares = |Place { mark, beyond }| {
-            [(mark, 1.0 - beyond), (mark + 1, beyond)].into_iter().filter(|share| share.1 > 0.0)
-        };
         let (across, stride) = match &self.second {
             Some(axis) => (axis.place(columns[1], row), axis.len() as u32),
-            None => (Place { mark: 0, beyond: 0.0 }, 1),
+            None => (Place::at(0), 1),
         };
-        for (mark, share) in shares(self.first.place(columns[0], row)) {
-            for (other_mark, other_share) in shares(across) {
+        for (mark, share) in self.first.place(columns[0], row).shares() {
+            for (other_mark, other_share) in across.shares() {
                 entries.push(Entry {
                     index: first + mark * stride + other_mark,
                     value: self.value * share * other_share,
                 });
             }
         }
+    }
+
+    /// The number that it bins, unless it is a pair's.
+    pub fn lone_input(&self) -> Option<&Input> {
+        self.second.is_none().then_some(&self.first.input)
+    }
+
+    pub fn knots(&self) -> &[f64] {
+        self.first.knots()
+    }
+
+    /// The features that a lone number sets.
+    pub fn shares_at(&self, number: f64) -> impl Iterator<Item = (u32, f32)> {
+        Place::among(self.knots(), number).shares().map(|(mark, share)| (mark, self.value * share))
     }
 
     pub fn describe(&self, id: usize) -> String {

@@ -3,6 +3,7 @@
 mod axis;
 mod categories;
 mod coverage;
+mod curves;
 mod encoder;
 mod feature;
 mod fit;

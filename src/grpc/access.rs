@@ -9,7 +9,8 @@ use tonic::codegen::http;
 use tonic::{Request, Status};
 
 use crate::error::quote;
-use crate::proto as pb;
+use crate::proto::inference::grpc_inference_service_server::SERVICE_NAME as INFERENCE;
+use crate::proto::*;
 
 /// Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -23,7 +24,8 @@ impl Right {
     /// What a call needs; `None` for no token at all. A call that is not listed needs the most.
     fn needed_for(path: &str) -> Option<Self> {
         match path.trim_start_matches('/').split_once('/').unwrap_or_default() {
-            ("grpc.health.v1.Health", _) => None,
+            ("grpc.health.v1.Health", _) | (INFERENCE, "ServerLive" | "ServerReady") => None,
+            (INFERENCE, _) => Some(Self::Predict),
             _ if path == "/metrics" => Some(Self::Predict),
             (
                 "grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection",
@@ -155,8 +157,8 @@ pub trait Addressed {
 }
 
 macro_rules! addressed_by {
-    ($field:ident: $($message:ident),+) => {$(
-        impl Addressed for pb::$message {
+    ($field:ident: $($message:ty),+) => {$(
+        impl Addressed for $message {
             fn model(&self) -> &str {
                 &self.$field
             }
@@ -164,6 +166,9 @@ macro_rules! addressed_by {
     )+};
 }
 addressed_by!(name: CreateModelRequest, GetModelRequest, DeleteModelRequest);
+addressed_by!(name: inference::ModelReadyRequest, inference::ModelMetadataRequest);
+addressed_by!(model_name: inference::ModelInferRequest);
+addressed_by!(model: GetCurvesRequest);
 addressed_by!(model: SetRetentionRequest, ListVersionsRequest, GetVersionRequest, DeleteVersionRequest);
 addressed_by!(model: SetServingVersionRequest, ExportModelRequest, ImportModelRequest);
 addressed_by!(model: GetWeightsRequest, SetWeightsRequest, PredictRequest, EvaluateRequest);

@@ -5,6 +5,7 @@ mod budget;
 mod call;
 mod front;
 mod inbound;
+mod inference;
 mod methods;
 mod models;
 mod prediction;
@@ -22,6 +23,7 @@ use tonic::{Response, Status};
 use crate::data::limits;
 use crate::error::{Error, Result};
 use crate::proto::DESCRIPTORS;
+use crate::proto::inference::grpc_inference_service_server::GrpcInferenceServiceServer;
 use crate::proto::model_service_server::{self, ModelServiceServer};
 use crate::proto::prediction_service_server::{self, PredictionServiceServer};
 use crate::proto::training_service_server::{self, TrainingServiceServer};
@@ -32,7 +34,7 @@ type Reply<T> = Result<Response<T>, Status>;
 #[derive(Clone)]
 struct Handlers(Arc<Service>);
 
-/// The three services, with health and reflection.
+/// Our three services and the inference protocol, with health and reflection.
 pub async fn routes(service: &Arc<Service>) -> Result<Routes> {
     let (reporter, health) = tonic_health::server::health_reporter();
     for name in [
@@ -61,6 +63,7 @@ pub async fn routes(service: &Arc<Service>) -> Result<Routes> {
     Ok(Routes::new(health.max_decoding_message_size(1024))
         .add_service(reflection().build_v1().map_err(internal)?)
         .add_service(reflection().build_v1alpha().map_err(internal)?)
+        .add_service(serve!(GrpcInferenceServiceServer))
         .add_service(serve!(ModelServiceServer))
         .add_service(serve!(TrainingServiceServer))
         .add_service(serve!(PredictionServiceServer))

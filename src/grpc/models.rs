@@ -181,6 +181,17 @@ impl ModelService for Handlers {
         ))
     }
 
+    type GetCurvesStream = BoxStream<'static, Result<pb::GetCurvesResponse, Status>>;
+
+    async fn get_curves(
+        &self,
+        request: Request<pb::GetCurvesRequest>,
+    ) -> Reply<Self::GetCurvesStream> {
+        let pb::GetCurvesRequest { model, version } = admit(request)?;
+        let curves = self.0.offload(move |service| service.curves(&model, version)).await?;
+        Ok(Response::new(stream::iter(curves).map(|curve| Ok(curve.into())).boxed()))
+    }
+
     async fn set_weights(
         &self,
         request: Request<pb::SetWeightsRequest>,

@@ -11,6 +11,7 @@ use crate::kernel::Row;
 pub struct Asked {
     pub top_k: usize,
     pub contributions: usize,
+    pub all_classes: bool,
     pub threshold: Option<Threshold>,
 }
 
@@ -18,6 +19,8 @@ pub struct Asked {
 pub struct Detail {
     /// The best classes first, each with its own score and probability.
     pub classes: Vec<Answer>,
+    /// Every class, in order.
+    pub all_classes: Vec<Answer>,
     /// Features by name, and what each added to the answer's score; the largest first.
     pub contributions: Vec<(String, f64)>,
     /// What the features that are not listed added.
@@ -29,16 +32,21 @@ impl Predictor {
     /// There are details only if some were asked for.
     pub fn predict(&self, batch: &Batch, asked: Asked) -> Result<(Vec<Answer>, Vec<Detail>)> {
         let (classes, threshold) = (self.classes.len(), self.threshold(asked.threshold)?);
-        if asked.top_k == 0 && asked.contributions == 0 {
+        if asked.top_k == 0 && asked.contributions == 0 && !asked.all_classes {
             return Ok((
                 self.map_rows(batch, |_, _, scored| scored.answer(classes, threshold))?,
                 Vec::new(),
             ));
         }
-        if asked.top_k > 0 && classes == 0 {
-            refuse!(Invalid::field("top_k", "is only for classes; unset it"));
+        if (asked.top_k > 0 || asked.all_classes) && classes == 0 {
+            refuse!(Invalid::field(
+                if asked.all_classes { "all_classes" } else { "top_k" },
+                "is only for classes; unset it"
+            ));
         }
-        let each = asked.top_k.min(classes) + asked.contributions.min(self.planes.features());
+        let each = usize::from(asked.all_classes) * classes
+            + asked.top_k.min(classes)
+            + asked.contributions.min(self.planes.features());
         limits::DETAILS.check(batch.rows() * each)?;
         let explain = |_, row: Row, scored: Scored| {
             let answer = scored.answer(classes, threshold);
@@ -62,10 +70,10 @@ impl Predictor {
         asked: Asked,
     ) -> Detail {
         let ranks = each_class(scores)
-            .take(self.classes.len())
+            .take(if asked.top_k > 0 { self.classes.len() } else { 0 })
             .enumerate()
             .map(|(class, score)| (class, if class == answer.class { f64::MAX } else { score }));
-        let class = |(class, _): (usize, f64)| Answer {
+        let class = |class: usize| Answer {
             class,
             score: if let [score] = scores {
                 if class == 1 { *score } else { -score }
@@ -74,8 +82,12 @@ impl Predictor {
             },
             probability: logs.get(class).map(|&log| libm::exp(log)),
         };
-        let classes =
-            greatest(ranks.collect(), asked.top_k, |rank| rank).into_iter().map(class).collect();
+        let classes = greatest(ranks.collect(), asked.top_k, |rank| rank)
+            .into_iter()
+            .map(|(at, _)| class(at))
+            .collect();
+        let all_classes =
+            (0..if asked.all_classes { self.classes.len() } else { 0 }).map(class).collect();
 
         let plane = if scores.len() == 1 { 0 } else { answer.class };
         let added = |(number, value): (usize, f32)| {
@@ -83,12 +95,14 @@ impl Predictor {
         };
         let all = row
             .values(self.encoder.widths().0)
+            .take_while(|_| asked.contributions > 0)
             .map(added)
-            .filter(|&(_, added)| added != 0.0 && asked.contributions > 0);
+            .filter(|&(_, added)| added != 0.0);
         let listed = greatest(all.collect(), asked.contributions, f64::abs);
         let bias = self.gain * self.planes.biases[plane];
         Detail {
             classes,
+            all_classes,
             others: answer.score - bias - listed.iter().map(|(_, added)| added).sum::<f64>(),
             contributions: listed
                 .into_iter()

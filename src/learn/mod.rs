@@ -40,4 +40,4 @@ pub use probability::Threshold;
 pub use rules::{Algorithm, Convergence};
 pub use spec::Spec;
 pub use training::{Prepared, Report, Trained};
-pub use weights::{GivenWeights, Plane, Units};
+pub use weights::{Curve, GivenWeights, Plane, Units};

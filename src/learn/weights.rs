@@ -27,6 +27,13 @@ pub enum Units {
     Original,
 }
 
+/// What one number adds to each plane's score. It is straight between the knots.
+pub struct Curve {
+    pub input: String,
+    pub knots: Vec<f64>,
+    pub planes: Vec<(Option<String>, Vec<f64>)>,
+}
+
 /// A model written out by hand.
 pub struct GivenWeights {
     pub labels: Vec<String>,
@@ -124,6 +131,24 @@ impl Predictor {
         .into_iter()
         .map(|(number, _)| number)
         .collect())
+    }
+
+    pub fn curve(&self, nth: usize) -> Option<Curve> {
+        let binned = self.encoder.binned().nth(nth)?;
+        let knots = binned.knots();
+        let features: Vec<_> = knots.iter().map(|&knot| binned.features_at(knot)).collect();
+        let plane = |plane: usize| {
+            let added = |&(number, value): &(usize, f64)| {
+                value * f64::from(self.planes.weight(plane, number))
+            };
+            let scores = features.iter().map(|set| self.gain * set.iter().map(added).sum::<f64>());
+            (plane_labels(&self.classes).get(plane).cloned(), scores.collect())
+        };
+        Some(Curve {
+            input: binned.input.name(),
+            knots,
+            planes: (0..self.planes.count()).map(plane).collect(),
+        })
     }
 
     /// The weights of some features, given by number, in every plane.

@@ -1,6 +1,7 @@
 //! The messages and stubs of the `perceptd.v1` package.
 
 mod codec;
+pub mod inference;
 mod job;
 mod learning;
 mod metrics;

@@ -11,6 +11,7 @@ impl From<&pb::PredictRequest> for Asked {
         Self {
             top_k: request.top_k as usize,
             contributions: request.contributions as usize,
+            all_classes: request.all_classes,
             threshold: request.decision.map(Into::into),
         }
     }
@@ -29,7 +30,7 @@ impl From<Prediction> for pb::PredictResponse {
             coverage,
         }: Prediction,
     ) -> Self {
-        let detail = |Detail { classes, contributions, others, bias }| {
+        let detail = |Detail { classes, contributions, others, bias, .. }| {
             let class = |Answer { class, score, probability }| pb::ClassScore {
                 label: labels[class].clone(),
                 score: Some(score),
@@ -46,9 +47,14 @@ impl From<Prediction> for pb::PredictResponse {
                 others: explains.then_some(others),
             }
         };
+        let every_class = || details.iter().flat_map(|detail| &detail.all_classes);
+        let is_detailed = asked.top_k > 0 || asked.contributions > 0;
         let reply = Self {
+            classes: if asked.all_classes { labels.to_vec() } else { Vec::new() },
+            class_scores: every_class().map(|class| class.score).collect(),
+            class_probabilities: every_class().filter_map(|class| class.probability).collect(),
             probabilities: answers.iter().filter_map(|answer| answer.probability).collect(),
-            details: details.into_iter().map(detail).collect(),
+            details: details.into_iter().take_while(|_| is_detailed).map(detail).collect(),
             version: Some(version),
             learned_rows,
             unused_columns: coverage.unused.into_iter().take(MOST_LISTED).collect(),

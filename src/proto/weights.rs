@@ -3,7 +3,7 @@
 use super::known;
 use crate::error::{Invalid, Result};
 use crate::features::{Feature, Part};
-use crate::learn::{GivenWeights, Plane, Units};
+use crate::learn::{Curve, GivenWeights, Plane, Units};
 use crate::proto as pb;
 use crate::proto::feature::Part as SentPart;
 use crate::service::{PageRequest, WeightsPage, WeightsRequest};
@@ -90,5 +90,12 @@ impl From<WeightsPage> for pb::GetWeightsResponse {
             planes: page.planes.into_iter().map(Into::into).collect(),
             next_page_token: page.next_token,
         }
+    }
+}
+
+impl From<Curve> for pb::GetCurvesResponse {
+    fn from(Curve { input, knots, planes }: Curve) -> Self {
+        let curves = planes.into_iter().map(|(label, scores)| pb::Curve { label, scores });
+        Self { input, knots, curves: curves.collect() }
     }
 }

@@ -23,6 +23,11 @@ pub enum Admit {
 }
 
 impl State {
+    /// Whether it is that version exactly. Without a number, any will do.
+    pub(super) fn is(&self, number: Option<u32>) -> bool {
+        number.is_none_or(|number| (self.version, self.learned_rows) == (number, 0))
+    }
+
     pub(super) fn learn(
         &mut self,
         batch: &Batch,
@@ -78,9 +83,7 @@ impl Edit<'_> {
 impl Service {
     /// The live state, or with a number that version exactly. It stays as it is while it is held.
     pub(super) fn state(&self, model: &Arc<Model>, number: Option<u32>) -> Result<Arc<State>> {
-        let is_wanted = |state: &Arc<State>| {
-            number.is_none_or(|number| (state.version, state.learned_rows) == (number, 0))
-        };
+        let is_wanted = |state: &Arc<State>| state.is(number);
         let other = || model.other.load_full().filter(|_| number.is_some());
         if let Some(state) =
             model.live.read().clone().filter(is_wanted).or_else(|| other().filter(is_wanted))

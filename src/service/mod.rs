@@ -17,6 +17,7 @@ mod queue;
 mod residents;
 mod retention;
 mod serving;
+mod signature;
 mod transfer;
 mod uploads;
 mod versions;
@@ -37,6 +38,7 @@ pub use monitor::Monitor;
 pub use page::{Page, PageRequest};
 use parking_lot::{Mutex, RwLock};
 pub use serving::{Evaluated, OpenEvaluation, Prediction, Rows};
+pub use signature::Signature;
 use tokio_util::sync::CancellationToken;
 pub use uploads::{OpenUpload, UploadHeader};
 use uuid::Uuid;
@@ -49,6 +51,7 @@ use self::prepared_cache::PreparedCache;
 use self::queue::Queue;
 use self::residents::Residents;
 use crate::error::{Error, Result};
+pub use crate::learn::Asked;
 pub use crate::store::{
     Event, Failure, JobRecord, JobState, ModelRecord, RequestId, Retention, UploadRecord,
     VersionRecord, restore,

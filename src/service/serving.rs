@@ -75,12 +75,9 @@ impl Service {
         // Borrowing under the lock, unlike a clone of the `Arc`, never makes Learn copy the model.
         let borrow =
             move |live: &Option<Arc<State>>, rows: &Rows, most_work: fn(&State) -> usize| {
-                let is_exact = |state: &&State| {
-                    number.is_none_or(|number| (state.version, state.learned_rows) == (number, 0))
-                };
                 let state = live
                     .as_deref()
-                    .filter(is_exact)
+                    .filter(|state| state.is(number))
                     .filter(|state| state.predictor.work(&rows.batch) < most_work(state))?;
                 Some(predict(state, rows, asked))
             };

@@ -8,7 +8,7 @@ use super::page::bad_token;
 use super::{PageRequest, Service};
 use crate::error::{Error, Result};
 use crate::features::Feature;
-use crate::learn::{Plane, Units};
+use crate::learn::{Curve, Plane, Units};
 use crate::store::State;
 
 const PAGE_BYTES: usize = 2 << 20;
@@ -72,6 +72,15 @@ impl Service {
             features,
             next_token,
         })
+    }
+
+    pub fn curves(
+        &self,
+        model: &str,
+        number: Option<u32>,
+    ) -> Result<impl Iterator<Item = Curve> + use<>> {
+        let state = self.state(&self.model(model)?, number)?;
+        Ok((0..).map_while(move |nth| state.predictor.curve(nth)))
     }
 
     /// The state and the position that a page token names.

@@ -31,8 +31,18 @@ fn every_call_refuses_a_missing_wrong_weak_or_out_of_scope_token() {
     server.token = token("admin");
     let model = server.model_with(and());
     let job = server.train(&model, json!({})).job["id"].take();
-    let for_predicting =
-        ["Predict", "PredictStream", "Evaluate", "GetModel", "ListModels", "GetVersion"];
+    let for_predicting = [
+        "Predict",
+        "PredictStream",
+        "Evaluate",
+        "GetModel",
+        "ListModels",
+        "GetVersion",
+        "ServerMetadata",
+        "ModelReady",
+        "ModelMetadata",
+        "ModelInfer",
+    ];
     let methods: Vec<_> =
         POOL.services().flat_map(|service| service.methods().collect::<Vec<_>>()).collect();
     assert!(methods.len() > 25);
@@ -41,7 +51,13 @@ fn every_call_refuses_a_missing_wrong_weak_or_out_of_scope_token() {
         let (rpc, has) = (method.name(), |field| method.input().get_field_by_name(field).is_some());
         let request = match rpc {
             "PredictStream" => json!({"request": {"model": model}}),
-            "ListModels" | "Backup" => json!({}),
+            "ServerLive" | "ServerReady" => {
+                server.token = None;
+                server.call(rpc, json!({}));
+                continue;
+            }
+            "ListModels" | "Backup" | "ServerMetadata" => json!({}),
+            "ModelInfer" => json!({"modelName": model}),
             _ if rpc.ends_with("Job") && has("id") => json!({"id": job}),
             _ if has("name") => json!({"name": model}),
             _ => json!({"model": model}),
@@ -62,7 +78,7 @@ fn every_call_refuses_a_missing_wrong_weak_or_out_of_scope_token() {
         for (name, is_allowed) in [
             ("predict", for_predicting.contains(&rpc)),
             ("teach", may_teach),
-            ("team", rpc == "ListModels"),
+            ("team", ["ListModels", "ServerMetadata"].contains(&rpc)),
         ] {
             assert_eq!(
                 code(token(name)) == Some(Code::PermissionDenied),

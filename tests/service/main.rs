@@ -12,6 +12,7 @@ mod figures;
 mod files;
 mod harness;
 mod history;
+mod inference;
 mod jobs;
 mod layers;
 mod learning;

@@ -118,3 +118,20 @@ fn weights_that_do_not_fit_are_refused() {
     }
     assert_eq!(server.model(&model).get("servingVersion"), None);
 }
+
+#[test]
+fn a_curve_gives_the_scores_of_a_binned_number() {
+    let server = Server::start();
+    let model = server.model_with(uniform(1, 500, 1, |x, _| json!({"target": (3.0 * x[0]).sin()})));
+    server.train(&model, standard("RIDGE", json!({"bins": 16})));
+
+    let reply = server.call("GetCurves", json!({"model": model}));
+
+    let rows =
+        Value::from_iter(items(&reply["knots"]).iter().map(|knot| json!({"values": [knot]})));
+    let bias = *server.weights(&model).last().unwrap();
+    let scores =
+        Vec::from_iter(numbers(&reply["curves"][0]["scores"]).iter().map(|score| score + bias));
+    assert!(reply["input"] == "values[0]" && scores.len() > 16);
+    assert_close(&scores, &numbers(&server.predict(&model, rows)["values"]), 1e-5);
+}

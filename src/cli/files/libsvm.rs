@@ -6,8 +6,8 @@ use super::input::{Input, Lines, has_row};
 use super::numerals::Numerals;
 use super::truth::{guess_task, set_truth};
 use super::{Expected, FileOptions, Format, RowSource, absent_columns};
+use crate::cli::layout::word;
 use crate::cli::note;
-use crate::cli::report::word;
 use crate::data::{BatchBuilder, Cell, SPARSE, Task};
 use crate::error::quote;
 

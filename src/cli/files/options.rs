@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 
-use crate::cli::report::word;
+use crate::cli::layout::word;
 use crate::client::Client;
 use crate::data::{FileLayout, Schema, Task};
 use crate::error::quote;

@@ -10,8 +10,8 @@ use super::numerals::Numerals;
 use super::quotes::{Checked, QuoteCheck};
 use super::truth::{set_truth, set_weight};
 use super::{Expected, FileOptions, Format, RowSource};
+use crate::cli::layout::{count, word};
 use crate::cli::note;
-use crate::cli::report::{count, word};
 use crate::data::{BatchBuilder, Cell, FileLayout, Kind};
 use crate::error::{Error, Invalid, list_quoted, quote};
 

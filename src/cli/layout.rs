@@ -51,7 +51,7 @@ pub fn time(time: Option<prost_types::Timestamp>) -> String {
     time.map(|time| prost_types::Timestamp { nanos: 0, ..time }.to_string()).unwrap_or_default()
 }
 
-fn percent(share: f64) -> String {
+pub fn percent(share: f64) -> String {
     format!("{:.2}%", 100.0 * share)
 }
 
@@ -79,7 +79,8 @@ pub fn running(pb::RunningMetrics { rows, accuracy, rmse }: pb::RunningMetrics) 
         + ", each predicted before it was learned"
 }
 
-pub fn metrics(metrics: &pb::Metrics) -> String {
+/// Those that apply, by name.
+pub fn figures(metrics: &pb::Metrics) -> impl Iterator<Item = (&str, String)> {
     let figures = [
         ("rows", Some(metrics.rows.to_string())),
         ("accuracy", metrics.accuracy.map(percent)),
@@ -91,8 +92,11 @@ pub fn metrics(metrics: &pb::Metrics) -> String {
         ("MAE", metrics.mae.map(figure)),
         ("R²", metrics.r2.map(figure)),
     ];
-    let overall =
-        table(figures.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])));
+    figures.into_iter().filter_map(|(name, value)| Some((name, value?)))
+}
+
+pub fn metrics(metrics: &pb::Metrics) -> String {
+    let overall = table(figures(metrics).map(|(name, value)| [name.to_owned(), value]));
     if metrics.classes.is_empty() {
         return overall;
     }
@@ -110,19 +114,21 @@ pub fn metrics(metrics: &pb::Metrics) -> String {
     format!("{overall}\n\n{}", table([header].into_iter().chain(classes)))
 }
 
+/// How many features a version has, and of what kinds.
+pub fn features(version: &pb::Version) -> String {
+    let Some(spec) = &version.spec else { return version.feature_count.to_string() };
+    let mut kinds = vec![word(spec.features())];
+    kinds.extend(spec.ngrams().then(|| "n-grams".into()));
+    kinds.extend((spec.bins() > 0).then(|| format!("up to {} bins", spec.bins())));
+    kinds.extend((!spec.pairs.is_empty()).then(|| count(spec.pairs.len(), "pair")));
+    format!("{} ({})", version.feature_count, kinds.join(", "))
+}
+
 /// What a version is, as rows of a table.
 pub fn version(version: &pb::Version) -> Vec<[String; 2]> {
     let mut rows = vec![("version", version.number.to_string())];
-    let mut features = version.feature_count.to_string();
-    if let Some(spec) = &version.spec {
-        rows.push(("algorithm", word(spec.algorithm())));
-        let mut kinds = vec![word(spec.features())];
-        kinds.extend(spec.ngrams().then(|| "n-grams".into()));
-        kinds.extend((spec.bins() > 0).then(|| format!("up to {} bins", spec.bins())));
-        kinds.extend((!spec.pairs.is_empty()).then(|| count(spec.pairs.len(), "pair")));
-        features += &format!(" ({})", kinds.join(", "));
-    }
-    rows.push(("features", features));
+    rows.extend(version.spec.iter().map(|spec| ("algorithm", word(spec.algorithm()))));
+    rows.push(("features", features(version)));
     if !version.labels.is_empty() {
         rows.push(("labels", list_quoted(&version.labels)));
     }

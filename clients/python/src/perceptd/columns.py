@@ -1,0 +1,121 @@
+"""One column of arrays or strings, as the fields of its message for any run of rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .connection import Fields
+
+Array = NDArray[Any]
+
+
+@dataclass
+class Column:
+    kind: str
+    encode: Callable[[slice], Fields]
+    # About how many bytes a row takes, or each row does.
+    row_bytes: int | Array
+
+
+def pack(values: Array) -> Fields:
+    """float32 stays as it is, as do the types that it holds exactly."""
+    if np.can_cast(values.dtype, np.float32):
+        return {"f32": values.astype("<f4", copy=False).tobytes()}
+    return {"f64": values.astype("<f8", copy=False).tobytes()}
+
+
+def numbers(values: Array) -> Column:
+    return Column("numbers", lambda rows: pack(values[rows]), 8)
+
+
+def vectors(matrix: Array) -> Column:
+    width = matrix.shape[1]
+    size = width * (4 if np.can_cast(matrix.dtype, np.float32) else 8)
+    return Column("vectors", lambda rows: {"width": width, "numbers": pack(matrix[rows])}, size)
+
+
+def sparse(matrix: Any) -> Column:
+    """From a SciPy CSR matrix."""
+    is_wide = matrix.shape[1] > 1 << 32
+    field, index = ("indices_u64", "<u8") if is_wide else ("indices_u32", "<u4")
+
+    def encode(rows: slice) -> Fields:
+        offsets = matrix.indptr[rows.start : rows.stop + 1]
+        entries = slice(offsets[0], offsets[-1])
+        return {
+            "offsets": (offsets - offsets[0]).astype("<u4").tobytes(),
+            field: matrix.indices[entries].astype(index).tobytes(),
+            "values": pack(matrix.data[entries]),
+        }
+
+    return Column("sparse", encode, 12 * np.diff(matrix.indptr).astype(np.int64) + 4)
+
+
+def strings(values: list[str]) -> Column:
+    sizes = np.fromiter(map(len, values), np.int64, len(values))
+    return Column("strings", lambda rows: {"values": values[rows]}, sizes + 32)
+
+
+def coded(names: list[str], codes: Array) -> Column:
+    """Each row has the position of its name."""
+
+    def encode(rows: slice) -> Fields:
+        used, part = names, codes[rows]
+        if len(names) > 256:
+            positions, part = np.unique(part, return_inverse=True)
+            used = [names[position] for position in positions.tolist()]
+        return {"values": used, "codes": part.astype("<u4").tobytes()}
+
+    sizes = np.fromiter(map(len, names), np.int64, len(names))
+    return Column("strings", encode, 4 if sizes.max(initial=0) <= 32 else sizes[codes] + 4)
+
+
+def is_missing(value: object) -> bool:
+    # pandas's own two cannot be compared.
+    return value is None or type(value).__name__ in ("NAType", "NaTType") or value != value
+
+
+def spell(value: object) -> str:
+    """A label or a category as the server is to know it: 1 and 1.0 alike, and a gap as ""."""
+    if isinstance(value, str):
+        return value
+    if is_missing(value):
+        return ""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def of_objects(name: str, values: list[Any]) -> Column | None:
+    """Numbers if all of them are, and else strings. `None` if all are missing."""
+    types = set(map(type, values))
+    if types <= {str, np.str_}:
+        return strings(values)
+    if any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in types):
+        raise TypeError(f"column {name!r} holds lists or the like; give each value a column")
+    present = [value for value in values if not is_missing(value)]
+    if not present:
+        return None
+    if all(isinstance(value, Real | np.bool_) or hasattr(value, "as_tuple") for value in present):
+        return numbers(np.array([np.nan if is_missing(v) else v for v in values], np.float64))
+    return strings(list(map(spell, values)))
+
+
+def of_series(name: str, series: Any) -> Column | None:
+    """From pandas. `None` if all its values are missing."""
+    kind = series.dtype.kind
+    if kind in "Mmc":
+        raise TypeError(f"column {name!r} is {series.dtype}; turn it into real numbers or strings")
+    if kind in "biuf":
+        is_plain = isinstance(series.dtype, np.dtype)
+        values = series.to_numpy() if is_plain else series.to_numpy(np.float64, na_value=np.nan)
+        return None if kind == "f" and np.isnan(values).all() else numbers(values)
+    if series.dtype == object:
+        return of_objects(name, series.tolist())
+    codes, names = series.factorize()
+    # A gap has the code -1.
+    return coded(["", *map(spell, names.tolist())], codes + 1) if len(names) else None

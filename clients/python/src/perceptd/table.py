@@ -1,0 +1,121 @@
+"""Whatever a caller has its rows in, as chunks of bulk columns."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from . import columns
+from .columns import Array, Column
+from .connection import Fields
+
+CHUNK_BYTES = 2 << 20
+CHUNK_ROWS = 65_536
+# More distinct whole numbers than this could as well be amounts as classes.
+MOST_GUESSED_CLASSES = 20
+
+# A pandas DataFrame, a NumPy array, a SciPy sparse matrix, or a list of texts or of rows.
+Data = Any
+
+
+class Table:
+    def __init__(self, x: Data, string_columns: Callable[[], set[str]]) -> None:
+        """`string_columns` is asked only about columns that have no values to show their kind."""
+        self.rows, found = features(x)
+        known = string_columns() if any(column is None for column in found.values()) else set()
+
+        def blank(name: str) -> Column:
+            if name in known:
+                return columns.strings([""] * self.rows)
+            return columns.numbers(np.full(self.rows, np.nan, np.float32))
+
+        self._features = {name: column or blank(name) for name, column in found.items()}
+        self._truth: dict[str, Column] = {}
+        self.layout: Fields | None = None
+
+    def teach(self, y: Data, weights: Data | None, task: str | None) -> "Table":
+        values, label = self._one_for_each_row("y", y), str(getattr(y, "name", None) or "label")
+        # The server then knows the columns' order, for callers who send them by position.
+        if len(self._features) > 1 and label not in self._features:
+            self.layout = {"columns": [*self._features, label], "label_column": label}
+        if (task or guess_task(values)) == "regression":
+            self._truth["targets"] = columns.numbers(values.astype(np.float64))
+        elif values.dtype == object:
+            self._truth["labels"] = columns.strings(list(map(columns.spell, values.tolist())))
+        else:
+            labels, codes = np.unique(values, return_inverse=True)
+            self._truth["labels"] = columns.coded(list(map(columns.spell, labels.tolist())), codes)
+        if weights is not None:
+            amounts = self._one_for_each_row("weights", weights).astype(np.float64)
+            self._truth["weights"] = columns.numbers(amounts)
+        return self
+
+    def _one_for_each_row(self, name: str, data: Data) -> Array:
+        values = np.array(data, object) if isinstance(data, list) else np.asarray(data)
+        if values.shape not in ((self.rows,), (self.rows, 1)):
+            raise ValueError(f"{name} has the shape {values.shape}, but x has {self.rows} rows")
+        return values.ravel()
+
+    def chunks(self, most_rows: int = CHUNK_ROWS) -> Iterator[tuple[slice, Fields]]:
+        """Each run of rows, and its Columns message."""
+        sizes = sum(
+            column.row_bytes for column in (*self._features.values(), *self._truth.values())
+        )
+        ends = np.cumsum(np.broadcast_to(sizes, self.rows))
+        # Each column has its price in every message.
+        budget, start = max(CHUNK_BYTES, 1024 * len(self._features)), 0
+        while start < self.rows:
+            fitting = int(np.searchsorted(ends, ends[start] + budget))
+            rows = slice(start, min(max(fitting, start + 1), start + most_rows))
+            encoded = [{"name": n, c.kind: c.encode(rows)} for n, c in self._features.items()]
+            truth = {field: column.encode(rows) for field, column in self._truth.items()}
+            yield rows, {"row_count": rows.stop - start, "columns": encoded, **truth}
+            start = rows.stop
+
+
+def features(x: Data) -> tuple[int, dict[str, Column | None]]:
+    if hasattr(x, "tocsr"):
+        return x.shape[0], {"sparse": columns.sparse(x.tocsr())}
+    if hasattr(x, "iloc") and x.ndim == 2:
+        found = {str(name): columns.of_series(str(name), series) for name, series in x.items()}
+        if len(found) < x.shape[1]:
+            raise ValueError("two of x's columns have the same name")
+        return len(x), found
+    if np.ma.isMaskedArray(x):
+        x = np.ma.filled(x.astype(np.float64), np.nan)
+    # NumPy would pad every text to the longest, and turn the numbers among them into strings.
+    is_list = isinstance(x, list | tuple)
+    array = np.array(x, object) if is_list else np.asarray(x)
+    if array.ndim == 1 and array.dtype.kind in "OUST":
+        texts = columns.of_objects("text", array.tolist())
+        if texts is None or texts.kind == "strings":
+            return len(array), {"text": texts or columns.strings([""] * len(array))}
+    if array.ndim != 2 or array.dtype.kind not in "biufOUST":
+        raise ValueError(
+            f"x is {array.dtype} of the shape {array.shape}; pass a list of texts, or a row of "
+            "real numbers or strings for each sample, as from x.reshape(-1, 1) or x.reshape(1, -1)"
+        )
+    if array.dtype.kind in "biuf":
+        return len(array), {"values": columns.vectors(array)}
+    found = {
+        f"x{n}": columns.of_objects(f"x{n}", cells) for n, cells in enumerate(array.T.tolist())
+    }
+    if all(column is None or column.kind == "numbers" for column in found.values()):
+        cells = [np.nan if columns.is_missing(cell) else cell for cell in array.ravel().tolist()]
+        return len(array), {"values": columns.vectors(np.array(cells, float).reshape(array.shape))}
+    return len(array), found
+
+
+def guess_task(values: Array) -> str:
+    if values.dtype == object:
+        column = columns.of_objects("y", values.tolist())
+        if column is None or column.kind == "strings":
+            return "classification"
+        values = values.astype(np.float64)
+    if values.dtype.kind not in "iuf":
+        return "classification"
+    if (values[np.isfinite(values)] % 1).any():
+        return "regression"
+    if len(np.unique(values)) > MOST_GUESSED_CLASSES:
+        raise ValueError('y has many whole numbers; pass task="regression" or "classification"')
+    return "classification"

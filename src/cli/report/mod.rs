@@ -1,0 +1,45 @@
+//! `perceptd report`: one page about a model, which needs nothing but itself.
+
+mod chart;
+mod classes;
+mod facts;
+mod page;
+mod regions;
+mod trial;
+mod weights;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use self::facts::Facts;
+use super::files::FileOptions;
+use super::note;
+use crate::client::Client;
+
+#[derive(clap::Args)]
+pub struct Report {
+    model: String,
+    /// Labelled rows to measure the versions on and, for a model of two numbers, to draw.
+    file: Option<PathBuf>,
+    /// The page to write.
+    #[arg(short, long, default_value = "report.html", value_name = "FILE")]
+    output: PathBuf,
+    #[command(flatten)]
+    reading: FileOptions,
+}
+
+impl Report {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        let facts = Facts::gather(client, &self.model).await?;
+        let trial = match &self.file {
+            Some(path) => Some(trial::run(client, &facts, path, &self.reading).await?),
+            None => None,
+        };
+        let (page, name) = (page::render(&facts, trial.as_ref()), self.output.display());
+        std::fs::write(&self.output, page.into_string())
+            .with_context(|| format!("cannot write {name}"))?;
+        note(format_args!("wrote {name}"));
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! The Open Inference Protocol, as a translation onto Predict.
+
+use tonic::{Request, Response};
+
+use super::access::admit;
+use super::{Handlers, Reply};
+use crate::error::Error;
+use crate::proto::inference::grpc_inference_service_server::GrpcInferenceService;
+use crate::proto::inference::{self as pb, Output, version_number};
+use crate::service::{Asked, PageRequest};
+
+const NAME: &str = env!("CARGO_PKG_NAME");
+
+#[tonic::async_trait]
+impl GrpcInferenceService for Handlers {
+    async fn server_live(
+        &self,
+        _: Request<pb::ServerLiveRequest>,
+    ) -> Reply<pb::ServerLiveResponse> {
+        Ok(Response::new(pb::ServerLiveResponse { live: true }))
+    }
+
+    async fn server_ready(
+        &self,
+        _: Request<pb::ServerReadyRequest>,
+    ) -> Reply<pb::ServerReadyResponse> {
+        Ok(Response::new(pb::ServerReadyResponse { ready: true }))
+    }
+
+    async fn model_ready(
+        &self,
+        request: Request<pb::ModelReadyRequest>,
+    ) -> Reply<pb::ModelReadyResponse> {
+        let pb::ModelReadyRequest { name, version } = admit(request)?;
+        let ready = match async { self.0.signature(&name, version_number(&version)?).await }.await {
+            Err(Error::NotFound(_) | Error::NotReady(_) | Error::Damaged(_)) => false,
+            found => found.map(|_| true)?,
+        };
+        Ok(Response::new(pb::ModelReadyResponse { ready }))
+    }
+
+    async fn server_metadata(
+        &self,
+        _: Request<pb::ServerMetadataRequest>,
+    ) -> Reply<pb::ServerMetadataResponse> {
+        let (name, version) = (NAME.into(), env!("CARGO_PKG_VERSION").into());
+        Ok(Response::new(pb::ServerMetadataResponse { name, version, extensions: Vec::new() }))
+    }
+
+    async fn model_metadata(
+        &self,
+        request: Request<pb::ModelMetadataRequest>,
+    ) -> Reply<pb::ModelMetadataResponse> {
+        let pb::ModelMetadataRequest { name, version } = admit(request)?;
+        let signature = self.0.signature(&name, version_number(&version)?).await?;
+        let (model, page) = (name.clone(), PageRequest { size: 1000, token: String::new() });
+        let versions = self.0.offload(move |service| service.list_versions(&model, &page)).await?;
+        Ok(Response::new(pb::ModelMetadataResponse {
+            name,
+            versions: versions
+                .items
+                .iter()
+                .rev()
+                .map(|version| version.number.to_string())
+                .collect(),
+            platform: NAME.into(),
+            inputs: signature.inputs(),
+            outputs: signature.outputs(),
+        }))
+    }
+
+    async fn model_infer(
+        &self,
+        request: Request<pb::ModelInferRequest>,
+    ) -> Reply<pb::ModelInferResponse> {
+        let mut request = admit(request)?;
+        let (number, is_raw) =
+            (version_number(&request.model_version)?, !request.raw_input_contents.is_empty());
+        let signature = self.0.signature(&request.model_name, number).await?;
+        let (outputs, rows) =
+            (Output::asked(&request, &signature)?, request.take_rows(&signature)?);
+        let all_classes = outputs.iter().any(|(_, output)| *output == Output::Probabilities);
+        let asked = Asked { all_classes, ..Asked::default() };
+        let reply = self.0.predict(&request.model_name, number, rows, asked).await?.into();
+        Ok(Response::new(pb::ModelInferResponse::new(request, outputs, is_raw, &reply)))
+    }
+}

@@ -1,0 +1,130 @@
+//! From Predict's reply to tensors.
+
+use bytes::Bytes;
+
+use super::model_infer_response::InferOutputTensor;
+use super::model_metadata_response::TensorMetadata;
+use super::{InferTensorContents, ModelInferRequest, ModelInferResponse};
+use crate::data::Task;
+use crate::error::{Invalid, Result, list_quoted, quote};
+use crate::proto as pb;
+use crate::service::Signature;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Output {
+    Label,
+    Score,
+    Probability,
+    /// One for each class.
+    Probabilities,
+    Value,
+}
+
+impl Output {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Label => "label",
+            Self::Score => "score",
+            Self::Probability => "probability",
+            Self::Probabilities => "probabilities",
+            Self::Value => "value",
+        }
+    }
+
+    fn all(signature: &Signature) -> &'static [Self] {
+        match (signature.task, signature.has_probabilities) {
+            (Task::Regression, _) => &[Self::Value],
+            (Task::Classification, false) => &[Self::Label, Self::Score],
+            (Task::Classification, true) => {
+                &[Self::Label, Self::Score, Self::Probability, Self::Probabilities]
+            }
+        }
+    }
+
+    /// What a request asks for, under the names that it uses.
+    pub fn asked(
+        request: &ModelInferRequest,
+        signature: &Signature,
+    ) -> Result<Vec<(String, Self)>> {
+        let all = Self::all(signature);
+        if request.outputs.is_empty() {
+            return Ok(all.iter().take(3).map(|&output| (output.name().into(), output)).collect());
+        }
+        let mut asked = Vec::new();
+        for name in request.outputs.iter().map(|output| output.name.as_str()) {
+            // MLServer's clients use scikit-learn's names.
+            let usual = match name {
+                "predict" => all[0].name(),
+                "predict_proba" => Self::Probabilities.name(),
+                name => name,
+            };
+            let is_new = asked.iter().all(|(earlier, _)| earlier != name);
+            let output =
+                all.iter().find(|output| is_new && output.name() == usual).ok_or_else(|| {
+                    let known = list_quoted(all.iter().map(|output| output.name()));
+                    Invalid::field(
+                        "outputs",
+                        format!("{} is unknown or repeated; choose from {known}", quote(name)),
+                    )
+                })?;
+            asked.push((name.into(), *output));
+        }
+        Ok(asked)
+    }
+
+    fn describe(self, rows: i64, classes: usize) -> (String, Vec<i64>) {
+        let datatype = if self == Self::Label { "BYTES" } else { "FP64" };
+        (
+            datatype.into(),
+            if self == Self::Probabilities { vec![rows, classes as i64] } else { vec![rows] },
+        )
+    }
+}
+
+impl Signature {
+    pub(crate) fn outputs(&self) -> Vec<TensorMetadata> {
+        let describe = |output: &Output| {
+            let (datatype, shape) = output.describe(-1, self.classes);
+            TensorMetadata { name: output.name().into(), datatype, shape }
+        };
+        Output::all(self).iter().map(describe).collect()
+    }
+}
+
+impl ModelInferResponse {
+    pub(crate) fn new(
+        request: ModelInferRequest,
+        outputs: Vec<(String, Output)>,
+        is_raw: bool,
+        reply: &pb::PredictResponse,
+    ) -> Self {
+        let (model_name, model_version) = (request.model_name, reply.version().to_string());
+        let mut response = Self { model_name, model_version, id: request.id, ..Self::default() };
+        for (name, output) in outputs {
+            let (labels, numbers): (&[String], &[f64]) = match output {
+                Output::Label => (&reply.labels, &[]),
+                Output::Score => (&[], &reply.scores),
+                Output::Probability => (&[], &reply.probabilities),
+                Output::Probabilities => (&[], &reply.class_probabilities),
+                Output::Value => (&[], &reply.values),
+            };
+            if is_raw {
+                let mut raw = bytemuck::cast_slice(numbers).to_vec();
+                for label in labels {
+                    raw.extend((label.len() as u32).to_le_bytes());
+                    raw.extend(label.as_bytes());
+                }
+                response.raw_output_contents.push(raw.into());
+            }
+            let contents = (!is_raw).then(|| InferTensorContents {
+                bytes_contents: labels.iter().cloned().map(Bytes::from).collect(),
+                fp64_contents: numbers.into(),
+                ..Default::default()
+            });
+            let rows = reply.labels.len().max(reply.values.len());
+            let (datatype, shape) = output.describe(rows as i64, reply.classes.len());
+            response.outputs.push(InferOutputTensor { name, datatype, shape, contents });
+        }
+        response
+    }
+}

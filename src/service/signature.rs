@@ -1,0 +1,63 @@
+//! What a state takes and gives, for callers who send numbers by position.
+
+use std::sync::Arc;
+
+use super::Service;
+use crate::data::{Kind, Schema, Task, natural_order};
+use crate::error::Result;
+use crate::store::{ModelRecord, State};
+
+pub struct Signature {
+    pub task: Task,
+    pub classes: usize,
+    pub has_probabilities: bool,
+    schema: Schema,
+    record: Arc<ModelRecord>,
+}
+
+impl Signature {
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// In the order of the model's last file, and else by name.
+    pub fn columns(&self) -> Vec<(&String, Kind)> {
+        let in_file = self.record.file_layout.iter().flat_map(|layout| &layout.columns);
+        let mut columns: Vec<_> =
+            in_file.filter_map(|name| Some((name, *self.schema.get(name)?))).collect();
+        if columns.len() != self.schema.len() {
+            columns = self.schema.iter().map(|(name, &kind)| (name, kind)).collect();
+            columns.sort_by(|a, b| natural_order(a.0, b.0));
+        }
+        columns
+    }
+}
+
+impl Service {
+    pub async fn signature(
+        self: &Arc<Self>,
+        model: &str,
+        number: Option<u32>,
+    ) -> Result<Signature> {
+        let model = self.model(model)?;
+        let record = model.record();
+        // Holding on to the encoder, and not a copy of its schema, would make Learn copy it.
+        let describe = move |State { predictor, .. }: &State| Signature {
+            task: predictor.task,
+            classes: predictor.classes.len(),
+            has_probabilities: predictor.has_probabilities(),
+            schema: predictor.encoder.schema().clone(),
+            record: record.clone(),
+        };
+        let live = model
+            .live
+            .try_read()
+            .and_then(|live| live.as_deref().filter(|state| state.is(number)).map(&describe));
+        match live {
+            Some(signature) => Ok(signature),
+            None => {
+                self.offload(move |service| Ok(describe(&*service.state(&model, number)?))).await
+            }
+        }
+    }
+}
