@@ -4,6 +4,7 @@ import gzip
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ def label_and_split(x: Matrix, random: np.random.Generator) -> Split:
     return Split(x[TEST_ROWS:], y[TEST_ROWS:], x[:TEST_ROWS], y[:TEST_ROWS])
 
 
+@cache
 def dense() -> Split:
     """1,000,000 rows of 100 normal numbers."""
     random = np.random.default_rng(0)
@@ -39,6 +41,7 @@ def dense() -> Split:
     return label_and_split(x, random)
 
 
+@cache
 def zipf() -> Split:
     """500,000 rows of 64 distinct indices among 2^20, the nth commonest weighted by 1/n."""
     random = np.random.default_rng(0)

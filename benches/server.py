@@ -24,7 +24,7 @@ Matrix = Any
 
 def columns(x: Any, y: Any) -> Json:
     """A few labelled rows, as one Columns message."""
-    [(_, message)] = Table(x, set).teach(y, None, "classification").chunks()
+    [(_, message)] = Table(x, dict).teach(y, None, "classification").chunks()
     return message
 
 
@@ -33,10 +33,17 @@ class Server(Client):
         super().__init__(address, progress=False)
         self.address, self.pid = address, pid
 
-    def weights(self, model: str) -> NDArray[np.float64]:
-        """A row for each plane: its encoded weights, and then its bias."""
-        planes = self.call("GetWeights", model=model).planes
-        return np.array([[*plane.weights, plane.bias] for plane in planes])
+    def weights(self, model: str, width: int | None = None) -> NDArray[np.float64]:
+        """A row for each plane: its encoded weights, and then its bias. With a width, the weights
+        are placed by their indices."""
+        pages = [self.call("GetWeights", model=model)]
+        while token := pages[-1].next_page_token:
+            pages.append(self.call("GetWeights", model=model, page_token=token))
+        weights = np.hstack([[plane.weights[:] for plane in page.planes] for page in pages])
+        if width:
+            found, weights = weights, np.zeros((len(weights), width))
+            weights[:, [f.index + f.position for page in pages for f in page.features]] = found
+        return np.column_stack([weights, [plane.bias for plane in pages[0].planes]])
 
     def mebibytes(self, field: str = "VmHWM") -> int:
         """By default, its peak memory. Linux only."""

@@ -82,14 +82,15 @@ async fn measure_latency(server: &Server, name: &str, phase: Duration) -> Result
     let (mut service, mut rows) = (server.connect().await?.prediction(), Rows::new(0));
     let (mut pace, mut times) = (interval(LATENCY_PACE), Vec::new());
     pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (began, cpu_before) = (Instant::now(), server.cpu_seconds()?);
+    let (began, cpu_before) = (Instant::now(), support::cpu_seconds(server.id())?);
     while began.elapsed() < phase {
         pace.tick().await;
         let (request, sent) = (question(&mut rows), Instant::now());
         service.predict(request).await?;
         times.push(sent.elapsed().as_micros());
     }
-    let cpu = 100.0 * (server.cpu_seconds()? - cpu_before) / began.elapsed().as_secs_f64();
+    let cpu =
+        100.0 * (support::cpu_seconds(server.id())? - cpu_before) / began.elapsed().as_secs_f64();
     times.sort_unstable();
     let [median, tail] = [50, 99].map(|percent| times[times.len() * percent / 100]);
     println!("| {name} | {} | {median} | {tail} | {cpu:.0}% |", times.len());

@@ -149,3 +149,16 @@ def test_long_work_shows_a_bar(server, capsys):
             client.train("m", algorithm="perceptron", max_epochs=10**9)
 
     assert "training: 00:0" in capsys.readouterr().err
+
+
+def test_training_again_on_the_same_rows_stores_nothing_new(client):
+    for y in (Y, Y, Y[::-1]):
+        client.train("m", X, y, **RAW)
+    assert client.model("m").rows == 2 * len(X)
+
+
+def test_a_column_keeps_its_kind_whatever_one_batch_holds(client):
+    rows = [[1, 0.5], ["4+", 1.5], [None, 2.5]] * 10
+    for model, form in (("list", list), ("frame", pd.DataFrame)):
+        client.train(model, form(rows), ["a", "b", "c"] * 10)
+        assert [client.predict(model, form([row])).labels[0] for row in rows[:3]] == ["a", "b", "c"]

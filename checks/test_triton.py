@@ -86,3 +86,16 @@ def test_the_server_and_each_version_of_a_regression(client, peer):
         assert (values == client.predict("m", X, version=version).values).all()
     with pytest.raises(InferenceServerException, match="width 3"):
         infer(peer, "m", {"x": X[:, :2]})
+
+
+@pytest.mark.parametrize("teach", ["train", "learn"])
+def test_columns_by_position_keep_the_order_that_they_were_taught_in(client, peer, teach):
+    table = pd.DataFrame(X, columns=["z", "a", "m"])
+    getattr(client, teach)("m", table, Y)
+    expected = client.predict("m", table).scores
+    if teach == "train":
+        client.upload("m", table[["m", "a", "z"]], Y)
+
+    assert (infer(peer, "m", {"x": X}).as_numpy("score") == expected).all()
+    with pytest.raises(InferenceServerException, match="absent"):
+        infer(peer, "m", {"z": X[:3, 0]})

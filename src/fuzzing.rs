@@ -216,6 +216,7 @@ fn upload(mut bytes: &[u8], path: &Path) -> Result<StoredSamples> {
         created: SystemTime::UNIX_EPOCH,
         request_id: None,
         summary,
+        column_order: Default::default(),
         content_hash: 0,
         segment: Segment { id: Uuid::nil(), bytes, index_offset },
     };

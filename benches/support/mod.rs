@@ -1,8 +1,9 @@
 //! What the load programs share: a server process, and made-up rows.
 
 // Each program uses only some of it.
-#![allow(dead_code)]
+#![allow(dead_code, unused_imports)]
 
+pub mod bare;
 mod rows;
 mod server;
 
@@ -11,7 +12,7 @@ use futures_util::stream;
 use perceptd::client::Client;
 use perceptd::proto as pb;
 pub use rows::Rows;
-pub use server::{Server, scratch_directory};
+pub use server::{Server, cpu_seconds, scratch_directory};
 
 /// The program's own arguments, or `None` if it is `cargo test` and not `cargo bench` that runs it.
 pub fn arguments() -> Option<Vec<String>> {

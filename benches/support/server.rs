@@ -25,6 +25,17 @@ impl Server {
         let binary = env::var_os("PERCEPTD_BINARY");
         let mut command = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_perceptd").into()));
         command.args(["serve", "--listen", "127.0.0.1:0", "--data-dir"]).arg(data_dir).args(flags);
+        Self::of(command)
+    }
+
+    /// This program again, as a server that does nothing.
+    pub fn bare() -> Result<Self> {
+        let mut command = Command::new(env::current_exe()?);
+        command.args(["--bench", "bare"]);
+        Self::of(command)
+    }
+
+    fn of(mut command: Command) -> Result<Self> {
         let process = command
             .env("PERCEPTD_LOG", "perceptd=warn")
             .stdout(Stdio::piped())
@@ -52,23 +63,27 @@ impl Server {
     }
 
     fn mebibytes(&self, field: &'static str) -> Result<f64> {
-        let status = self.read("status")?;
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id()))?;
         let text = status.lines().find_map(|line| line.strip_prefix(field)).context(field)?;
         Ok(text.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
     }
 
-    /// User and system time, over all threads.
-    pub fn cpu_seconds(&self) -> Result<f64> {
-        const TICKS_PER_SECOND: f64 = 100.0;
-        let stat = self.read("stat")?;
-        let (_, after_name) = stat.rsplit_once(") ").context("no name in stat")?;
-        let ticks = after_name.split(' ').skip(11).take(2).map(str::parse::<f64>);
-        Ok(ticks.sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
+    pub fn address(&self) -> &str {
+        &self.address
     }
 
-    fn read(&self, file: &str) -> Result<String> {
-        Ok(fs::read_to_string(format!("/proc/{}/{file}", self.process.id()))?)
+    pub fn id(&self) -> u32 {
+        self.process.id()
     }
+}
+
+/// User and system time, over all a process's threads.
+pub fn cpu_seconds(process: u32) -> Result<f64> {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let stat = fs::read_to_string(format!("/proc/{process}/stat"))?;
+    let (_, after_name) = stat.rsplit_once(") ").context("no name in stat")?;
+    let ticks = after_name.split(' ').skip(11).take(2).map(str::parse::<f64>);
+    Ok(ticks.sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
 }
 
 impl Drop for Server {

@@ -106,6 +106,13 @@ impl Batch {
         Some(&self.columns[at].values)
     }
 
+    /// The same, but quicker if it is the `nth`.
+    #[inline]
+    pub fn column_near(&self, nth: usize, name: &str) -> Option<&Values> {
+        let guess = self.columns.get(nth).filter(|column| column.name == name);
+        guess.map(|column| &column.values).or_else(|| self.column(name))
+    }
+
     pub fn truth(&self) -> Option<&Truth> {
         self.truth.as_ref()
     }

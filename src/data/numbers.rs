@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::plain;
+use crate::kernel::vectorised;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Numbers {
@@ -90,7 +91,13 @@ impl Numbers {
 
 fn count<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> usize {
     // 32-bit counters fill the same vector lanes as the numbers.
-    let count_part = |part: &[T]| part.iter().map(|&value| u32::from(test(value))).sum::<u32>();
+    let count_part = |part: &[T]| {
+        vectorised!(_simd => {
+         let mut count = 0u32;
+         for &value in part { count += u32::from(test(value)); }
+         count
+        })
+    };
     values.chunks(1 << 30).map(|part| count_part(part) as usize).sum()
 }
 

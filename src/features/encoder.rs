@@ -181,7 +181,11 @@ impl Encoder {
         let (stride, sparse) = self.widths();
         let out = block.grow(rows.len());
         for Placed { first, column } in &self.dense {
-            let values = self.values(batch, &column.name)?;
+            let values = batch.column(&column.name);
+            values
+                .iter()
+                .try_for_each(|values| column.kind.admit(&column.name, values.kind()))
+                .map_err(|fault| batch.locate(fault))?;
             column.encode(
                 values.and_then(Values::dense),
                 rows.clone(),
@@ -189,10 +193,13 @@ impl Encoder {
                 stride,
             )?;
         }
-        self.growth
-            .columns
-            .iter()
-            .try_for_each(|column| self.values(batch, &column.name).map(drop))?;
+        // Learn has checked the kinds of a whole batch before it encodes the rows one at a time.
+        if rows.start == 0 {
+            self.growth
+                .columns
+                .iter()
+                .try_for_each(|column| self.values(batch, &column.name).map(drop))?;
+        }
 
         let mut present = Vec::new();
         for Placed { first, column } in &self.sparse {

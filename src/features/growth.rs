@@ -9,10 +9,13 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 
 use super::ngrams::{Grain, Splitter};
+use super::running::Running;
 use super::vocabulary::Vocabulary;
 use super::{Feature, Level, Part, Tokenizer};
-use crate::data::{Batch, Float, Kind, Role, TEXT, Values, widen, with_sparse};
-use crate::kernel::Entry;
+use crate::data::{
+    Batch, Float, Kind, Numbers, Role, TEXT, Values, widen, with_numbers, with_sparse,
+};
+use crate::kernel::{Entry, vectorised};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Growth {
@@ -51,49 +54,6 @@ pub enum Reading {
     Either,
 }
 
-/// The mean and spread of some numbers so far, by Welford's method.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Running(f64, f64, f64);
-
-impl Running {
-    /// A wild value counts as one that is ten deviations out. Should such values keep coming, the
-    /// deviation soon grows to meet them.
-    pub fn see(&mut self, value: f64) {
-        let reach = 10.0 * if self.2 > 0.0 { self.deviation() } else { self.1.abs() };
-        let value = if self.0 >= 5.0 && reach > 0.0 {
-            // Unlike `clamp`, these accept the NaN that a file may hold.
-            value.max(self.1 - reach).min(self.1 + reach)
-        } else {
-            value
-        };
-        let Self(count, mean, squares) = self;
-        let offset = value - *mean;
-        *count += 1.0;
-        *mean += offset / *count;
-        *squares += offset * (value - *mean);
-    }
-
-    pub fn mean(self) -> f64 {
-        self.1
-    }
-
-    pub fn deviation(self) -> f64 {
-        (self.2 / self.0.max(1.0)).sqrt()
-    }
-
-    /// As if the value had been seen too, which keeps early ones within bounds.
-    fn standardise(mut self, value: f64) -> f64 {
-        self.see(value);
-        if self.2 > 0.0 { (value - self.1) / self.deviation() } else { 0.0 }
-    }
-
-    /// The same without centring, so that zero stays zero.
-    fn shrink(mut self, value: f64) -> f64 {
-        self.see(value);
-        value / libm::hypot(self.1, self.deviation())
-    }
-}
-
 impl GrowingColumn {
     pub fn new(name: &str, reading: Reading, is_scaled: bool) -> Self {
         let (keys, ids, statistics) = Default::default();
@@ -108,51 +68,42 @@ impl GrowingColumn {
         }
     }
 
-    /// Passes each key that a row has, and its value. Returns how many there were.
+    /// Passes each word, value or index that a row has, and its value. Returns how many there were.
     fn read(
         &self,
         values: &Values,
         row: usize,
         scratch: &mut [String; 2],
-        mut emit: impl FnMut(Key, f64),
+        mut emit: impl FnMut(&str, f64),
     ) -> usize {
         const PHRASES: Splitter = Splitter { tokenizer: Tokenizer::Unicode, grain: Grain::Phrases };
         let mut count = 0;
-        let mut emit = |key: Key, value| {
+        let mut emit = |key: &str, value| {
             count += 1;
             emit(key, value);
         };
         match (self.reading, values) {
-            (
-                Reading::Numbers(kind),
-                Values::Numbers(numbers) | Values::Vectors { numbers, .. },
-            ) => {
-                let present = (0..kind.width())
-                    .map(|at| (at, numbers.get(row * kind.width() + at)))
-                    .filter(|(_, x)| !x.is_nan());
-                present.for_each(|(at, value)| emit(Key::Position(at), value));
-            }
             (Reading::Indices, Values::Sparse(sparse)) => {
                 with_sparse!(sparse, indices, numbers => {
                     for at in sparse.span(row).filter(|&at| numbers[at].narrow() != 0.0) {
                         scratch[0].clear();
                         write!(scratch[0], "{}", widen(indices[at])).ok();
-                        emit(Key::Term(&scratch[0]), numbers[at].wide());
+                        emit(&scratch[0], numbers[at].wide());
                     }
                 })
             }
             (_, Values::Strings(strings)) if strings.get(row).is_empty() => {}
-            (Reading::Category, Values::Strings(strings)) => emit(Key::Term(strings.get(row)), 1.0),
+            (Reading::Category, Values::Strings(strings)) => emit(strings.get(row), 1.0),
             (Reading::Text(splitter), Values::Strings(strings)) => {
-                splitter.split(strings.get(row), scratch, |term| emit(Key::Term(term), 1.0))
+                splitter.split(strings.get(row), scratch, |term| emit(term, 1.0))
             }
             (Reading::Either, Values::Strings(strings)) => {
                 let value = strings.get(row);
                 if value.len() <= 32 {
-                    emit(Key::Term(&format!("={value}")), 1.0);
+                    emit(&format!("={value}"), 1.0);
                 }
                 if value.len() > 32 || value.contains(|c: char| c == ' ' || !c.is_ascii()) {
-                    PHRASES.split(value, scratch, |term| emit(Key::Term(term), 1.0));
+                    PHRASES.split(value, scratch, |term| emit(term, 1.0));
                 }
             }
             _ => {}
@@ -160,18 +111,26 @@ impl GrowingColumn {
         count
     }
 
-    fn find(&self, key: Key) -> Option<usize> {
-        match key {
-            Key::Position(at) => (at < self.ids.len()).then_some(at),
-            Key::Term(term) => self.keys.id(term).map(|id| id as usize),
-        }
+    fn find(&self, key: &str) -> Option<usize> {
+        self.keys.id(key).map(|id| id as usize)
     }
-}
 
-#[derive(Clone, Copy)]
-enum Key<'a> {
-    Position(usize),
-    Term(&'a str),
+    /// Appends a row's numbers, with 0 for a missing one. Their features are neighbours.
+    #[inline(always)]
+    fn encode_numbers(&self, numbers: &Numbers, row: usize, first: u32, entries: &mut Vec<Entry>) {
+        let (start, width, first) = (entries.len(), self.statistics.len(), first + self.ids[0]);
+        entries.resize(start + width, Entry { index: 0, value: 0.0 });
+        let (entries, statistics) = (&mut entries[start..][..width], &self.statistics[..width]);
+        with_numbers!(numbers, all => {
+            let values = &all[row * width..][..width];
+            for at in 0..width {
+                let (sent, standard) = (values[at].wide(), statistics[at].standardise(values[at].wide()));
+                let value = if self.is_scaled { standard } else { sent } as f32;
+                let value = if value.is_nan() { 0.0 } else { value.clamp(f32::MIN, f32::MAX) };
+                entries[at] = Entry { index: first + at as u32, value };
+            }
+        });
+    }
 }
 
 impl Growth {
@@ -187,7 +146,8 @@ impl Growth {
                 column.keys.len()
             };
             let has_statistics = matches!(column.reading, Reading::Numbers(_) | Reading::Indices);
-            column.ids.len() == keys
+            let are_neighbours = column.ids.is_sorted_by(|a, b| a.checked_add(1) == Some(*b));
+ (are_neighbours || !matches!(column.reading, Reading::Numbers(_))) && column.ids.len() == keys
                 && column.statistics.len() == if has_statistics { keys } else { 0 }
                 && column.ids.iter().all(|&id| (id as usize) < self.len())
         };
@@ -222,16 +182,16 @@ impl Growth {
     pub fn extend(&mut self, batch: &Batch, row: usize, is_fixed: impl Fn(&str, &str) -> bool) {
         let (mut scratch, mut new) = Default::default();
         for (number, column) in self.columns.iter_mut().enumerate() {
-            let Some(values) = batch.column(&column.name).filter(|values| values.dense().is_none())
+            let Some(values) =
+                batch.column_near(number, &column.name).filter(|values| values.dense().is_none())
             else {
                 continue;
             };
             let new: &mut Vec<String> = &mut new;
-            column.read(values, row, &mut scratch, |key, _| match key {
-                Key::Term(term) if column.find(key).is_none() && !is_fixed(&column.name, term) => {
-                    new.push(term.into())
+            column.read(values, row, &mut scratch, |key, _| {
+                if column.find(key).is_none() && !is_fixed(&column.name, key) {
+                    new.push(key.into());
                 }
-                _ => {}
             });
             for term in new.drain(..) {
                 if column.keys.intern(&term) as usize == column.ids.len() {
@@ -245,16 +205,24 @@ impl Growth {
 
     /// Counts a row's numbers into their statistics, once it has been learned.
     pub fn observe(&mut self, batch: &Batch, row: usize) {
-        for column in self
-            .columns
-            .iter_mut()
-            .filter(|column| column.is_scaled && !column.statistics.is_empty())
+        for (nth, column) in
+            self.columns.iter_mut().enumerate().filter(|(_, column)| column.is_scaled)
         {
+            let Some(values) = batch.column_near(nth, &column.name) else { continue };
             let mut statistics = std::mem::take(&mut column.statistics);
-            if let Some(values) = batch.column(&column.name) {
-                column.read(values, row, &mut Default::default(), |key, value| {
-                    column.find(key).into_iter().for_each(|at| statistics[at].see(value))
-                });
+            match values.dense() {
+                Some(numbers) => vectorised!(_simd => with_numbers!(numbers, all => {
+                    let values = &all[row * statistics.len()..];
+                    for (running, value) in statistics.iter_mut().zip(values) {
+                        running.see(value.wide());
+                    }
+                })),
+                None if statistics.is_empty() => {}
+                None => {
+                    _ = column.read(values, row, &mut Default::default(), |key, value| {
+                        column.find(key).into_iter().for_each(|at| statistics[at].see(value))
+                    })
+                }
             }
             column.statistics = statistics;
         }
@@ -265,16 +233,19 @@ impl Growth {
     pub fn encode(&self, batch: &Batch, row: usize, first: u32, entries: &mut Vec<Entry>) {
         let mut scratch = Default::default();
         let length = if self.opening.is_some() { 6.0 } else { 1.0 };
-        for column in self.columns.iter().filter(|column| !column.ids.is_empty()) {
-            let Some(values) = batch.column(&column.name) else { continue };
+        for (nth, column) in
+            self.columns.iter().enumerate().filter(|(_, column)| !column.ids.is_empty())
+        {
+            let Some(values) = batch.column_near(nth, &column.name) else { continue };
+            if let (Reading::Numbers(_), Some(numbers)) = (column.reading, values.dense()) {
+                vectorised!(_simd => column.encode_numbers(numbers, row, first, entries));
+                continue;
+            }
             let start = entries.len();
             let count = column.read(values, row, &mut scratch, |key, value| {
                 let Some(at) = column.find(key) else { return };
-                let value = match (column.statistics.get(at).filter(|_| column.is_scaled), key) {
-                    (Some(running), Key::Position(_)) => running.standardise(value),
-                    (Some(running), Key::Term(_)) => running.shrink(value),
-                    (None, _) => value,
-                };
+                let running = column.statistics.get(at).filter(|_| column.is_scaled);
+                let value = running.map_or(value, |running| running.shrink(value));
                 entries.push(Entry {
                     index: first + column.ids[at],
                     value: (value as f32).clamp(f32::MIN, f32::MAX),

@@ -53,9 +53,12 @@ impl Encoder {
     /// Gives features to what is new in a row.
     pub fn extend(&mut self, batch: &Batch, row: usize) {
         if self.began_empty() {
-            for column in batch.columns() {
+            for (nth, column) in batch.columns().iter().enumerate() {
                 let kind = column.values.kind();
-                if !self.schema.contains_key(&column.name) && column.values.is_present(row) {
+                if self.growth.columns.get(nth).is_none_or(|known| known.name != column.name)
+                    && !self.schema.contains_key(&column.name)
+                    && column.values.is_present(row)
+                {
                     self.schema.insert(column.name.clone(), kind);
                     self.growth.open(&column.name, kind);
                 }

@@ -15,6 +15,7 @@ mod live;
 mod ngrams;
 mod numbers;
 mod roles;
+mod running;
 mod tokenizer;
 mod vocabulary;
 mod words;
@@ -26,8 +27,8 @@ pub use coverage::Coverage;
 pub use encoder::Encoder;
 pub use feature::{Feature, Part};
 pub use grid::Cells;
-pub use growth::Running;
 pub use indices::with_most_indices;
+pub use running::Running;
 use serde::{Deserialize, Serialize};
 pub use tokenizer::Tokenizer;
 

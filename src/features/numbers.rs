@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::{Float, Kind, Numbers, plain, with_numbers};
 use crate::error::Invalid;
+use crate::kernel::vectorised;
 
 /// A column that fills `kind.width()` dense features.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,10 +58,10 @@ impl NumberColumn {
         };
         if let Some(numbers) = numbers {
             let (means, factors) = (&means[..width], &factors[..width]);
-            with_numbers!(numbers, values => fill(&values[cells], width, out, stride, |at, x| {
+            vectorised!(_simd => with_numbers!(numbers, values => fill(&values[cells], width, out, stride, |at, x| {
                 let feature = ((x.wide() - means[at]) * factors[at]) as f32;
                 if feature.is_nan() { 0.0 } else { feature.clamp(f32::MIN, f32::MAX) }
-            }));
+            })));
         }
         Ok(())
     }
@@ -105,7 +106,7 @@ impl Moments {
         let width = self.counts.len();
         let (counts, origins) = (&mut self.counts[..width], &mut self.origins[..width]);
         let (sums, squares) = (&mut self.sums[..width], &mut self.squares[..width]);
-        with_numbers!(numbers, values => for row in values.chunks_exact(width) {
+        vectorised!(_simd => with_numbers!(numbers, values => for row in values.chunks_exact(width) {
             for at in 0..width {
                 let (value, present) = (row[at].wide(), !row[at].is_missing());
                 origins[at] = if present & (counts[at] == 0.0) { value } else { origins[at] };
@@ -114,7 +115,7 @@ impl Moments {
                 sums[at] += offset;
                 squares[at] += offset * offset;
             }
-        });
+        }));
     }
 
     pub fn merge(&mut self, other: Self) {

@@ -262,7 +262,24 @@ impl Matrix {
         let (start, stride) = (self.sparse_start(), self.vectors);
         let (weights, squares) = (&mut self.flat_mut()[start..], &mut squares.flat_mut()[start..]);
         if let &[scale] = scales {
-            for &Entry { index, value } in row.entries {
+            // A row never repeats an index, so its weights can be gathered and worked on together.
+            let (groups, rest) = row.entries.as_chunks::<LANES>();
+            for entries in groups {
+                let (mut values, mut sums) = ([0.0; LANES], [0.0; LANES]);
+                for (lane, entry) in entries.iter().enumerate() {
+                    (values[lane], sums[lane]) = (entry.value, squares[entry.index as usize]);
+                }
+                let (change, sums) =
+                    (f32x16::load_array(simd, values) * scale, f32x16::load_array(simd, sums));
+                let sums = (sums + change * change).min(most);
+                let (steps, sums) =
+                    ((change / (sums + least).sqrt() * rate).to_array(), sums.to_array());
+                for (lane, entry) in entries.iter().enumerate() {
+                    squares[entry.index as usize] = sums[lane];
+                    weights[entry.index as usize] += steps[lane];
+                }
+            }
+            for &Entry { index, value } in rest {
                 let (change, square) = (scale * value, &mut squares[index as usize]);
                 *square = (*square + change * change).min(most);
                 weights[index as usize] += change / (*square + least).sqrt() * rate;

@@ -1,5 +1,6 @@
 //! Answers, with the runners-up and the reasons if they are asked for.
 
+use super::exp::exp;
 use super::predictor::Scored;
 use super::probability::each_class;
 use super::{Answer, Predictor, Threshold};
@@ -80,7 +81,7 @@ impl Predictor {
             } else {
                 scores[class]
             },
-            probability: logs.get(class).map(|&log| libm::exp(log)),
+            probability: logs.get(class).map(|&log| exp(log)),
         };
         let classes = greatest(ranks.collect(), asked.top_k, |rank| rank)
             .into_iter()

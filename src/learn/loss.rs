@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::dataset::Example;
+use super::exp::{exp, ln};
 use super::step::{Rule, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,13 +26,10 @@ impl Loss {
         let shortfall = (1.0 - margin).max(0.0);
         match self {
             Self::Log => {
-                let small = libm::exp(-margin.abs());
+                let small = exp(-margin.abs());
                 let doubt = if margin > 0.0 { small } else { 1.0 } / (1.0 + small);
                 // So weak a pull changes nothing, and a plane without one costs no update.
-                (
-                    libm::log1p(small) - margin.min(0.0),
-                    if doubt > 1e-9 { target * doubt } else { 0.0 },
-                )
+                (ln(1.0 + small) - margin.min(0.0), if doubt > 1e-9 { target * doubt } else { 0.0 })
             }
             Self::Hinge => (shortfall, if shortfall > 0.0 { target } else { 0.0 }),
             Self::SquaredHinge => (shortfall * shortfall, 2.0 * target * shortfall),

@@ -4,6 +4,7 @@ mod auto;
 mod averaging;
 mod dataset;
 mod driver;
+mod exp;
 mod explain;
 mod full_batch;
 mod held_out;

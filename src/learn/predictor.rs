@@ -6,6 +6,7 @@ use hashbrown::HashSet;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::exp::exp;
 use super::live::Optimiser;
 use super::planes::Planes;
 use super::probability::Probabilities;
@@ -20,6 +21,8 @@ pub struct Predictor {
     pub encoder: Arc<Encoder>,
     /// Empty for regression. Of two, the second is positive.
     pub classes: Arc<Vec<String>>,
+    /// The columns of the file that it was trained on, in their order.
+    pub column_order: Arc<Vec<String>>,
     pub(super) planes: Planes,
     /// A score is `gain` × (w·x + b).
     pub(super) gain: f64,
@@ -57,7 +60,7 @@ impl Scored<'_> {
         let score = self.scores[plane];
         let (class, likely) =
             if classes == 2 { (usize::from(score >= threshold), 1) } else { (plane, plane) };
-        Answer { class, score, probability: self.logs.get(likely).map(|&log| libm::exp(log)) }
+        Answer { class, score, probability: self.logs.get(likely).map(|&log| exp(log)) }
     }
 }
 
@@ -150,9 +153,13 @@ impl<'a> Scorer<'a> {
 
     pub fn score(&mut self, row: Row) -> Scored<'_> {
         let Self { predictor, products, scores, logs } = self;
-        vectorised!(simd => predictor.planes.score(simd, row, products, scores));
-        scores.iter_mut().for_each(|score| *score *= predictor.gain);
-        predictor.probabilities.iter().for_each(|probabilities| probabilities.logs(scores, logs));
+        vectorised!(simd => {
+            predictor.planes.score(simd, row, products, scores);
+            scores.iter_mut().for_each(|score| *score *= predictor.gain);
+            if let Some(probabilities) = &predictor.probabilities {
+                probabilities.logs(scores, logs);
+            }
+        });
         Scored { scores, logs }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::exp::{exp, ln};
 use crate::error::Invalid;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,13 +22,14 @@ impl Probabilities {
     }
 
     /// Replaces `logs` with each class's log probability.
+    #[inline(always)]
     pub fn logs(&self, scores: &[f64], logs: &mut Vec<f64>) {
         logs.clear();
         logs.extend(each_class(scores));
         match self {
             Self::LogOdds if scores.len() == 1 => {}
             Self::LogOdds => {
-                logs.iter_mut().for_each(|u| *u = u.min(0.0) - libm::log1p(libm::exp(-u.abs())))
+                logs.iter_mut().for_each(|u| *u = u.min(0.0) - ln(1.0 + exp(-u.abs())))
             }
             Self::Calibrated { slope, offsets } => {
                 logs.iter_mut().for_each(|score| *score *= slope);
@@ -35,7 +37,7 @@ impl Probabilities {
             }
         }
         let highest = logs.iter().copied().fold(f64::MIN, f64::max);
-        let total = libm::log(logs.iter().map(|log| fading(log - highest)).sum());
+        let total = ln(logs.iter().map(|log| fading(log - highest)).sum());
         logs.iter_mut().for_each(|log| *log = *log - highest - total);
     }
 
@@ -51,9 +53,10 @@ impl Probabilities {
     }
 }
 
-/// e^x, skipping the work where it would vanish beside 1.
+/// e^x, or 0 where it would vanish beside 1.
+#[inline(always)]
 pub fn fading(x: f64) -> f64 {
-    if x < -37.0 { 0.0 } else { libm::exp(x) }
+    if x < -37.0 { 0.0 } else { exp(x) }
 }
 
 /// A score for each class, given one for each plane. Of two classes, the first scores 0.

@@ -2,7 +2,7 @@
 
 use super::planes::Planes;
 use super::step::Steps;
-use crate::kernel::{Adaptation, Row, Simd};
+use crate::kernel::{Adaptation, Row, Simd, vectorised};
 
 #[derive(Clone, Copy)]
 pub struct Descent {
@@ -50,12 +50,14 @@ impl Rates {
             *weight = ((weight.abs() * root - l1).max(0.0) / (root + l2)).copysign(*weight) + 0.0;
         };
         let weights = planes.matrix.flat_mut().iter_mut();
-        match &self.squares {
+        vectorised!(_simd => match &self.squares {
             _ if l1 == 0.0 && l2 == 0.0 => {}
-            Some(squares) => weights
-                .zip(squares.matrix.flat())
-                .for_each(|(weight, square)| shrink(weight, square.sqrt().max(1e-18))),
-            None => weights.for_each(|weight| shrink(weight, 1.0)),
-        }
+            Some(squares) => for (weight, square) in weights.zip(squares.matrix.flat()) {
+                shrink(weight, square.sqrt().max(1e-18));
+            },
+            None => for weight in weights {
+                shrink(weight, 1.0);
+            },
+        })
     }
 }

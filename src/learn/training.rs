@@ -177,6 +177,7 @@ impl Prepared {
             task,
             encoder,
             classes,
+            column_order: Arc::default(),
             planes: run.planes,
             gain,
             probabilities,

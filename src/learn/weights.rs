@@ -93,6 +93,7 @@ impl Predictor {
             task,
             encoder: Arc::new(encoder),
             classes: Arc::new(classes),
+            column_order: Arc::default(),
             planes,
             gain: 1.0,
             probabilities: None,

@@ -77,6 +77,9 @@ impl Service {
         let spec = suit_to_model(spec, &edit, &samples);
         spec.check(&samples)?;
         let place = JobPlace { model: edit.record.id, turn: edit.next_turn() };
+        let newest_first = uploads.iter().rev().map(|upload| upload.column_order.clone());
+        let of_model =
+            edit.record.file_layout.iter().map(|layout| Arc::new(layout.columns.clone()));
         let record = JobRecord {
             id,
             place,
@@ -86,6 +89,10 @@ impl Service {
             uploads: uploads.iter().map(|upload| upload.id).collect(),
             learned,
             mark: edit.record.log.mark(),
+            column_order: newest_first
+                .chain(of_model)
+                .find(|order| !order.is_empty())
+                .unwrap_or_default(),
             promotes,
             rows: samples.rows,
             state: JobState::Queued,

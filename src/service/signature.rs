@@ -12,6 +12,7 @@ pub struct Signature {
     pub classes: usize,
     pub has_probabilities: bool,
     schema: Schema,
+    order: Arc<Vec<String>>,
     record: Arc<ModelRecord>,
 }
 
@@ -20,11 +21,19 @@ impl Signature {
         &self.schema
     }
 
-    /// In the order of the model's last file, and else by name.
+    /// Whether the model has ever had such a column, though this state may not read it.
+    pub fn has_had(&self, name: &String) -> bool {
+        let record = &self.record;
+        [&self.schema, &record.declared.schema, &record.samples.schema]
+            .iter()
+            .any(|schema| schema.contains_key(name))
+            || self.order.contains(name)
+    }
+
+    /// In the order of the file that it was trained on, and else by name.
     pub fn columns(&self) -> Vec<(&String, Kind)> {
-        let in_file = self.record.file_layout.iter().flat_map(|layout| &layout.columns);
         let mut columns: Vec<_> =
-            in_file.filter_map(|name| Some((name, *self.schema.get(name)?))).collect();
+            self.order.iter().filter_map(|name| Some((name, *self.schema.get(name)?))).collect();
         if columns.len() != self.schema.len() {
             columns = self.schema.iter().map(|(name, &kind)| (name, kind)).collect();
             columns.sort_by(|a, b| natural_order(a.0, b.0));
@@ -42,11 +51,15 @@ impl Service {
         let model = self.model(model)?;
         let record = model.record();
         // Holding on to the encoder, and not a copy of its schema, would make Learn copy it.
-        let describe = move |State { predictor, .. }: &State| Signature {
+        let describe = move |State { version, predictor, .. }: &State| Signature {
             task: predictor.task,
             classes: predictor.classes.len(),
             has_probabilities: predictor.has_probabilities(),
             schema: predictor.encoder.schema().clone(),
+            order: match &record.file_layout {
+                Some(layout) if *version == 0 => Arc::new(layout.columns.clone()),
+                _ => predictor.column_order.clone(),
+            },
             record: record.clone(),
         };
         let live = model

@@ -75,6 +75,9 @@ impl Service {
             created,
             request_id,
             summary,
+            column_order: Arc::new(
+                header.file_layout.iter().flat_map(|layout| layout.columns.clone()).collect(),
+            ),
             content_hash,
             segment: segment.finish()?,
         };

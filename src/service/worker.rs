@@ -90,7 +90,9 @@ impl Service {
 
     /// Adds a job's version to an edit and, if it is to be served, teaches it what it has missed.
     fn keep(&self, job: &JobRecord, trained: Trained, edit: &mut Edit) -> Result<JobState> {
-        let Trained { predictor, spec, mut report, training_metrics, validation_metrics } = trained;
+        let Trained { mut predictor, spec, mut report, training_metrics, validation_metrics } =
+            trained;
+        predictor.column_order = job.column_order.clone();
         let training = Training {
             job: job.id,
             spec,

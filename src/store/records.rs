@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -149,6 +150,8 @@ pub struct UploadRecord {
     pub created: SystemTime,
     pub request_id: Option<RequestId>,
     pub summary: Summary,
+    /// The columns of the file that it came from, if that is known.
+    pub column_order: Arc<Vec<String>>,
     /// With a request id, a hash of the rows that tells a retry from a mistake.
     pub content_hash: u64,
     pub segment: Segment,
@@ -180,6 +183,7 @@ pub struct JobRecord {
     /// The log as it was when the job was accepted, if it trains on the learned rows.
     pub learned: Option<LogRecord>,
     pub mark: LogMark,
+    pub column_order: Arc<Vec<String>>,
     pub promotes: bool,
     pub rows: u64,
     pub state: JobState,

@@ -50,7 +50,7 @@ fn every_type_of_number_fills_the_columns_by_position_or_by_name() {
         values(json!([tensor(
             "x",
             "BOOL",
-            json!([3]),
+            json!([1, 3]),
             "boolContents",
             json!([true, false, true])
         )])),
@@ -71,6 +71,7 @@ fn a_tensor_that_does_not_fit_is_explained() {
 
     for (inputs, phrase) in [
         (json!([]), "at least one"),
+        (json!([doubles("x", json!([3]), 3)]), "send 3"),
         (json!([doubles("x", json!([1, 2]), 2)]), r#""a", "b", "c""#),
         (json!([doubles("x", json!([2, 3]), 5)]), "5 elements"),
         (json!([doubles("x", json!([-1, 3]), 3)]), "shape"),

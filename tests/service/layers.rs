@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 const LAYERS: [(&str, &str, &str); 13] = [
     ("error", "", "sled tonic tokio prost fearless_simd"),
     ("kernel", "", "sled tonic tokio prost"),
-    ("data", "error", "sled tonic tokio prost fearless_simd"),
+    ("data", "error kernel", "sled tonic tokio prost fearless_simd"),
     ("features", "error kernel data", "sled tonic tokio prost fearless_simd"),
     ("learn", "error kernel data features", "sled tonic tokio prost fearless_simd"),
     ("store", "error data features learn", "tonic tokio prost fearless_simd"),

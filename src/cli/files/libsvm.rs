@@ -1,6 +1,7 @@
 //! LIBSVM: on each line a label, and then `index:value` pairs.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use atoi::FromRadix10Checked;
 
 use super::input::{Input, Lines, has_row};
 use super::numerals::Numerals;
@@ -14,7 +15,7 @@ use crate::error::quote;
 pub fn is_likely(head: &str) -> bool {
     let lines: Vec<_> = head.lines().filter(|line| has_row(line)).take(20).map(split).collect();
     let has_pairs = |(_, pairs): &&(Option<&str>, &str)| {
-        !pairs.is_empty() && fields(pairs).take(3).all(|field| pair(field).is_some())
+        !pairs.is_empty() && fields(pairs).take(3).all(|field| pair(field.as_bytes()).is_some())
     };
     let with_pairs = lines.iter().filter(has_pairs).count();
     with_pairs > 0 && 2 * with_pairs >= lines.iter().filter(|(_, pairs)| !pairs.is_empty()).count()
@@ -50,10 +51,14 @@ fn fields(pairs: &str) -> impl Iterator<Item = &str> {
     pairs.split_ascii_whitespace().filter(|field| !field.starts_with("qid:"))
 }
 
+/// The index and value that begin some text, and what follows them.
 #[inline]
-fn pair(field: &str) -> Option<(u64, f64)> {
-    let colon = field.bytes().position(|byte| byte == b':')?;
-    field[..colon].parse().ok().zip(fast_float2::parse(&field[colon + 1..]).ok())
+fn pair(text: &[u8]) -> Option<(u64, f64, &[u8])> {
+    let (index, digits) = u64::from_radix_10_checked(text);
+    let text = text[digits..].strip_prefix(b":").filter(|_| digits > 0)?;
+    let (value, length) = fast_float2::parse_partial(text).ok()?;
+    let rest = &text[length..];
+    rest.first().is_none_or(u8::is_ascii_whitespace).then_some((index?, value, rest))
 }
 
 struct Libsvm {
@@ -75,16 +80,24 @@ impl RowSource for Libsvm {
         }
         indices.clear();
         values.clear();
-        for field in fields(pairs) {
-            let malformed = || {
-                format!(
-                    "{} is not index:value; write a whole number of 0 or more, a colon and a number",
-                    quote(field)
-                )
-            };
-            let (index, value) = pair(field).with_context(malformed)?;
-            indices.push(index);
-            values.push(value);
+        let mut rest = pairs.as_bytes().trim_ascii_start();
+        while !rest.is_empty() {
+            if let Some((index, value, after)) = pair(rest) {
+                indices.push(index);
+                values.push(value);
+                rest = after.trim_ascii_start();
+                continue;
+            }
+            let field = pairs[pairs.len() - rest.len()..]
+                .split_ascii_whitespace()
+                .next()
+                .unwrap_or_default();
+            ensure!(
+                fields(field).next().is_none(),
+                "{} is not index:value; write a whole number of 0 or more, a colon and a number",
+                quote(field)
+            );
+            rest = rest[field.len()..].trim_ascii_start();
         }
         batch.set(SPARSE, Cell::Sparse { indices, values })?;
         Ok(Some(line.len()))

@@ -101,7 +101,7 @@ fn squares(labels: &[&str], cell: impl Fn(usize, usize) -> (u64, f64)) -> Markup
         svg.squares viewBox={"0 0 " (NAMES + length + 1) " " (length + 1)} role="img" aria-label="Confusion matrix" {
             rect.frame x=(NAMES) width=(length) height=(length) {}
             @for (actual, label) in labels.iter().enumerate() {
-                @let name: String = label.chars().take(40).collect();
+                @let name: String = label.chars().scan(0, |width, letter| { *width += 1 + usize::from(!letter.is_ascii()); (*width <= 40).then_some(letter) }).collect();
                 @if actual % 2 == 1 { rect.stripe y=(SIDE * actual) width=(NAMES + length) height=(SIDE) {} }
                 text x=(NAMES - 5) y=(SIDE * actual + 8) text-anchor="end" { (name) @if name.len() < label.len() { "…" } }
                 @for predicted in 0..labels.len() {

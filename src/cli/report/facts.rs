@@ -69,13 +69,11 @@ impl Facts {
         facts.curves = models.get_curves(request).await?.into_inner().try_collect().await?;
         // One bin's weight means little without its neighbours'. A pair's name has "and" in it.
         let is_in_curve = |feature: &pb::Feature| {
-            let is_bin = feature.part == Some(pb::feature::Part::Derived(true))
-                && !feature.name.contains(" and ");
+            let is_bin = feature.part == Some(pb::feature::Part::Derived(true));
             facts.curves.iter().any(|curve| {
-                feature
-                    .name
-                    .strip_prefix(&curve.input)
-                    .is_some_and(|rest| rest.is_empty() || is_bin && rest.starts_with(' '))
+                feature.name.strip_prefix(&curve.input).is_some_and(|rest| {
+                    rest.is_empty() || is_bin && rest.starts_with(' ') && !rest.contains(" and ")
+                })
             })
         };
         let each_class = labels.iter().take(MOST_CLASSES).cloned().map(Some);

@@ -10,7 +10,7 @@ mod weights;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use self::facts::Facts;
 use super::files::FileOptions;
@@ -31,6 +31,14 @@ pub struct Report {
 
 impl Report {
     pub async fn run(self, client: &Client) -> Result<()> {
+        let is_output = |path: &PathBuf| {
+            path.canonicalize()
+                .is_ok_and(|path| self.output.canonicalize().is_ok_and(|output| output == path))
+        };
+        ensure!(
+            !self.file.as_ref().is_some_and(is_output),
+            "the page would replace the file of rows; name another with -o"
+        );
         let facts = Facts::gather(client, &self.model).await?;
         let trial = match &self.file {
             Some(path) => Some(trial::run(client, &facts, path, &self.reading).await?),

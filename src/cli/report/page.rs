@@ -60,7 +60,7 @@ pub fn render(facts: &Facts, trial: Option<&Trial>) -> Markup {
                 }
                 @if !facts.versions.is_empty() { (section("versions", "Versions", "The newest first", versions(facts, trial))) }
                 @if !facts.jobs.is_empty() {
-                    (section("training", "Training", "The newest jobs first", html! { @for (job, epochs) in &facts.jobs { (training(job, epochs)) } }))
+                    (section("training", "Training", "The newest jobs first", html! { @for (job, epochs) in &facts.jobs { (training(job, epochs, facts.model.labels.len())) } }))
                 }
                 footer { "Made by perceptd " (env!("CARGO_PKG_VERSION")) " on " (minute(Some(SystemTime::now().into()))) }
             }
@@ -144,7 +144,7 @@ fn versions(facts: &Facts, trial: Option<&Trial>) -> Markup {
     }
 }
 
-fn training(job: &pb::Job, epochs: &[pb::Epoch]) -> Markup {
+fn training(job: &pb::Job, epochs: &[pb::Epoch], classes: usize) -> Markup {
     let chart = |name: &str,
                  shade: usize,
                  spacing: Spacing,
@@ -162,9 +162,12 @@ fn training(job: &pb::Job, epochs: &[pb::Epoch]) -> Markup {
     };
     let charts = [
         chart("loss", 0, Spacing::Even, |epoch| epoch.loss),
-        chart("mistakes", 1, Spacing::Whole, |epoch| {
-            epoch.mistakes.map(|mistakes| mistakes as f64)
-        }),
+        chart(
+            if classes > 2 { "mistakes, summed over classes" } else { "mistakes" },
+            1,
+            Spacing::Whole,
+            |epoch| epoch.mistakes.map(|mistakes| mistakes as f64),
+        ),
         chart("held-out figure", 2, Spacing::Even, |epoch| epoch.validation),
     ];
     let spec = job.spec.clone().unwrap_or_default();

@@ -21,7 +21,7 @@ pub fn strongest(facts: &Facts) -> Markup {
                     @let shade = if facts.labels().len() > 8 { 0 } else { nth + usize::from(*weight < 0.0) };
                     tr { td { (text(name)) } td { (bar(weight.abs() / largest, shade, &three_digits(*weight))) } }
                 }
-                @if weights.is_empty() { tr { td.hint { "No feature speaks for it." } } }
+                @if weights.is_empty() { tr { td.hint { "It is the answer when the features are low or absent." } } }
             }
         }
     };

@@ -66,6 +66,7 @@ impl Predictor {
             task,
             encoder,
             classes: Arc::default(),
+            column_order: Arc::default(),
             planes,
             gain: 1.0,
             probabilities: None,

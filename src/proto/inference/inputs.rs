@@ -40,13 +40,16 @@ impl ModelInferRequest {
         for input in inputs {
             let mut tensor = Tensor::decode(input, raw.next())?;
             let named = signature.schema().get(&tensor.name).copied();
-            let rows = match (named, is_alone.then(|| signature.columns()).as_deref()) {
-                (_, Some(&[(name, kind)])) => {
+            let rows = match (is_alone && !signature.has_had(&tensor.name))
+                .then(|| signature.columns())
+                .as_deref()
+            {
+                Some(&[(name, kind)]) => {
                     tensor.name.clone_from(name);
                     whole(tensor, Some(kind), &mut columns)?
                 }
-                (None, Some(wanted)) => side_by_side(&tensor, wanted, &mut columns)?,
-                _ => whole(tensor, named, &mut columns)?,
+                Some(wanted) => side_by_side(&tensor, wanted, &mut columns)?,
+                None => whole(tensor, named, &mut columns)?,
             };
             if *row_count.get_or_insert(rows) != rows {
                 refuse!(Invalid::field(
@@ -62,7 +65,10 @@ impl ModelInferRequest {
 
 /// Adds a tensor as one column, and returns how many rows it has.
 fn whole(tensor: Tensor, kind: Option<Kind>, columns: &mut Vec<Column>) -> Result<usize> {
-    let (rows, width) = tensor.rows_and_width(kind.map_or(1, Kind::values_per_row));
+    let (rows, width) = match (kind, &tensor.shape[..]) {
+        (Some(Kind::Vector(2..) | Kind::Sparse), &[width @ (1..)]) => (1, width),
+        _ => tensor.rows_and_width(),
+    };
     let values = match (tensor.elements, kind) {
         (Elements::Strings(strings), _) if width == 1 => Values::Strings(strings),
         (Elements::Strings(_), _) => {
@@ -86,8 +92,8 @@ fn side_by_side(
     wanted: &[(&String, Kind)],
     columns: &mut Vec<Column>,
 ) -> Result<usize> {
-    let total = wanted.iter().map(|(_, kind)| kind.values_per_row()).sum();
-    let (rows, width) = tensor.rows_and_width(total);
+    let total: usize = wanted.iter().map(|(_, kind)| kind.values_per_row()).sum();
+    let (rows, width) = tensor.rows_and_width();
     let suits = |(_, kind): &(&String, Kind)| match tensor.elements {
         Elements::Numbers(_) => kind.width() > 0,
         Elements::Strings(_) => *kind == Kind::String,

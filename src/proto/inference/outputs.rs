@@ -2,9 +2,10 @@
 
 use bytes::Bytes;
 
+use super::infer_parameter::ParameterChoice;
 use super::model_infer_response::InferOutputTensor;
 use super::model_metadata_response::TensorMetadata;
-use super::{InferTensorContents, ModelInferRequest, ModelInferResponse};
+use super::{InferParameter, InferTensorContents, ModelInferRequest, ModelInferResponse};
 use crate::data::Task;
 use crate::error::{Invalid, Result, list_quoted, quote};
 use crate::proto as pb;
@@ -123,7 +124,19 @@ impl ModelInferResponse {
             });
             let rows = reply.labels.len().max(reply.values.len());
             let (datatype, shape) = output.describe(rows as i64, reply.classes.len());
-            response.outputs.push(InferOutputTensor { name, datatype, shape, contents });
+            let content_type = ParameterChoice::StringParam(
+                if output == Output::Label { "str" } else { "np" }.into(),
+            );
+            let parameters =
+                [("content_type".into(), InferParameter { parameter_choice: Some(content_type) })]
+                    .into();
+            response.outputs.push(InferOutputTensor {
+                name,
+                datatype,
+                shape,
+                parameters,
+                contents,
+            });
         }
         response
     }

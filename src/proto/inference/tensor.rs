@@ -81,11 +81,11 @@ impl Tensor {
         Ok(Self { name, shape, elements })
     }
 
-    /// How many rows it has, and how many elements in each. A flat one of `wanted` elements is a row.
-    pub fn rows_and_width(&self, wanted: usize) -> (usize, usize) {
+    /// How many rows it has, and how many elements in each.
+    pub fn rows_and_width(&self) -> (usize, usize) {
         match self.shape[..] {
             [] => (1, 1),
-            [length] if length == wanted && wanted > 0 => (1, length),
+
             [rows, ref rest @ ..] => {
                 (rows, rest.iter().fold(1, |width, &size| width.saturating_mul(size)))
             }

@@ -19,7 +19,7 @@ from .table import CHUNK_ROWS, Data, Table
 AnyClient = TypeVar("AnyClient", bound="Client")
 Task = Literal["classification", "regression"]
 TASKS: dict[int, Task] = {1: "classification", 2: "regression"}
-STRING_KIND = 2
+KINDS = {1: "numbers", 2: "strings", 3: "vectors", 4: "sparse"}
 # Half of the server's usual limit on the class scores in a reply.
 MOST_CLASS_SCORES = 1 << 19
 
@@ -75,6 +75,8 @@ class Client:
         self, name: str, messages: Iterable[Fields] | None = None, /, **fields: Any
     ) -> Message:
         """Makes any call of the API, once, with these fields or with a stream of messages."""
+        if name not in METHODS:
+            raise ValueError(f"there is no call {name!r}; choose from {', '.join(METHODS)}")
         if METHODS[name].client_streaming:
             if METHODS[name].server_streaming:
                 raise ValueError(f"{name} streams both ways; use generated stubs for it")
@@ -102,12 +104,13 @@ class Client:
         self, model: str, x: Data, y: Data, *, weights: Data = None, task: Task | None = None
     ) -> int:
         """Stores rows, all or nothing, creating the model if need be. Returns the upload's id."""
-        table = self._lesson(model, x, y, weights, task)
-        first: Fields = {"model": model, "request_id": str(uuid.uuid4())}
-        if table.layout:
-            first["file_layout"] = table.layout
-        reply = self._send("AddSamples", "uploading", first, table, [{"commit": True}])
-        return int(reply.upload.id)
+        return self._store(model, self._lesson(model, x, y, weights, task), str(uuid.uuid4()))
+
+    def _store(self, model: str, table: Table, request_id: str) -> int:
+        first = {"model": model, "request_id": request_id, "file_layout": table.layout}
+        return int(
+            self._send("AddSamples", "uploading", first, table, [{"commit": True}]).upload.id
+        )
 
     def train(
         self,
@@ -122,15 +125,22 @@ class Client:
     ) -> Message:
         """Trains on these rows, or else on all that the model has, and returns the finished `Job`.
 
-        The settings are a `TrainingSpec`'s fields. Ctrl-C cancels the job.
+        The settings are a `TrainingSpec`'s fields. The same rows are stored only once. Ctrl-C cancels
+        the job.
         """
         spec = training_spec(settings)
-        uploads = [] if x is None else [self.upload(model, x, y, weights=weights, task=task)]
+        uploads, is_new = [], False
+        if x is not None or y is not None:
+            table = self._lesson(model, x, y, weights, task)
+            fingerprint = table.fingerprint()
+            stored = self._retry("ListUploads", model=model, request_id=fingerprint).uploads
+            is_new = not stored
+            uploads = [self._store(model, table, fingerprint) if is_new else stored[0].id]
         request = {"model": model, "spec": spec, "upload_ids": uploads, "promote": promote}
         try:
             job = self._retry("StartJob", request_id=str(uuid.uuid4()), **request).job
         except PerceptdError as error:
-            if uploads and error.code in ("INVALID_ARGUMENT", "FAILED_PRECONDITION"):
+            if is_new and error.code in ("INVALID_ARGUMENT", "FAILED_PRECONDITION"):
                 self.call("DeleteUpload", model=model, id=uploads[0])
             raise
         try:
@@ -241,12 +251,12 @@ class Client:
         return int(self.call("ImportModel", pieces).version.number)
 
     def _table(self, model: str, x: Data) -> Table:
-        def string_columns() -> set[str]:
+        def known_kinds() -> dict[str, str]:
             found = self.model(model)
             known = [*found.columns, *found.serving.columns] if found else []
-            return {column.name for column in known if column.kind == STRING_KIND}
+            return {column.name: KINDS[column.kind] for column in known}
 
-        return Table(x, string_columns)
+        return Table(x, known_kinds)
 
     def _lesson(self, model: str, x: Data, y: Data, weights: Data, task: Task | None) -> Table:
         """The rows, once they have a model to go to."""
@@ -260,7 +270,7 @@ class Client:
             raise ValueError("x has no rows")
         try:
             if not found:
-                self._retry("CreateModel", name=model)
+                self._retry("CreateModel", name=model, file_layout=table.layout)
         except PerceptdError as error:
             if error.code != "ALREADY_EXISTS":
                 raise

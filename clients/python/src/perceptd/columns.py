@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -90,32 +91,31 @@ def spell(value: object) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
-def of_objects(name: str, values: list[Any]) -> Column | None:
-    """Numbers if all of them are, and else strings. `None` if all are missing."""
+def of_objects(name: str, values: list[Any], known: str | None) -> Column:
+    """Strings, if any value is one or the model's column is `known` to hold them; else numbers."""
     types = set(map(type, values))
     if types <= {str, np.str_}:
         return strings(values)
     if any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in types):
         raise TypeError(f"column {name!r} holds lists or the like; give each value a column")
-    present = [value for value in values if not is_missing(value)]
-    if not present:
-        return None
-    if all(isinstance(value, Real | np.bool_) or hasattr(value, "as_tuple") for value in present):
+    present = (value for value in values if not is_missing(value))
+    if known != "strings" and all(
+        isinstance(value, Real | np.bool_ | Decimal) for value in present
+    ):
         return numbers(np.array([np.nan if is_missing(v) else v for v in values], np.float64))
     return strings(list(map(spell, values)))
 
 
-def of_series(name: str, series: Any) -> Column | None:
-    """From pandas. `None` if all its values are missing."""
+def of_series(name: str, series: Any, known: str | None) -> Column:
+    """The same, from pandas."""
     kind = series.dtype.kind
     if kind in "Mmc":
         raise TypeError(f"column {name!r} is {series.dtype}; turn it into real numbers or strings")
-    if kind in "biuf":
+    if kind in "biuf" and known != "strings":
         is_plain = isinstance(series.dtype, np.dtype)
-        values = series.to_numpy() if is_plain else series.to_numpy(np.float64, na_value=np.nan)
-        return None if kind == "f" and np.isnan(values).all() else numbers(values)
-    if series.dtype == object:
-        return of_objects(name, series.tolist())
+        return numbers(series.to_numpy() if is_plain else series.to_numpy(float, na_value=np.nan))
+    if series.dtype == object or known == "numbers":
+        return of_objects(name, series.tolist(), known)
     codes, names = series.factorize()
     # A gap has the code -1.
-    return coded(["", *map(spell, names.tolist())], codes + 1) if len(names) else None
+    return coded(["", *map(spell, names.tolist())], codes + 1)

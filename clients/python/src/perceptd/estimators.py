@@ -1,5 +1,6 @@
 """Estimators that follow scikit-learn's conventions."""
 
+import os
 import uuid
 import weakref
 from contextlib import suppress
@@ -24,12 +25,14 @@ class Scratch:
 
     def __init__(self, server: str | None, prefix: str) -> None:
         self.client, self.name = Client(server), f"{prefix}{uuid.uuid4()}"
-        weakref.finalize(self, self._delete, self.client, self.name)
+        weakref.finalize(self, self._delete, self.client, self.name, os.getpid())
 
     @staticmethod
-    def _delete(client: Client, name: str) -> None:
-        with client, suppress(PerceptdError):
-            client.delete(name)
+    def _delete(client: Client, name: str, owner: int) -> None:
+        # A forked child has a copy of this object, but the model is its parent's.
+        if os.getpid() == owner:
+            with client, suppress(PerceptdError):
+                client.delete(name)
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -80,8 +83,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             settings[name] = settings.get(name) if given[name] is None else given[name]
         scratch, x = Scratch(self.server, self.prefix), self._rows(X, reset=True)
         client, name = scratch.client, scratch.name
-        job = client.train(name, x, y, weights=weights, task=self._task, **settings)
-        client.call("DeleteUpload", model=name, id=job.upload_ids[0])
+        upload = client.upload(name, x, y, weights=weights, task=self._task)
+        job = client.train(name, **settings)
+        client.call("DeleteUpload", model=name, id=upload)
         self._model, self.n_iter_ = scratch, job.epochs
         return self
 
@@ -178,9 +182,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         prediction = self._predict(X, all_classes=True)
         table: Array = getattr(prediction, field)
         if len(table) < len(prediction.labels):
-            raise ValueError(
-                'too few rows were held out for probabilities; use algorithm="logistic"'
-            )
+            raise ValueError('probabilities need 30 held-out rows, or else algorithm="logistic"')
         theirs = {label: position for position, label in enumerate(prediction.classes)}
         return table[:, [theirs[label] for label in self._positions()]]
 

@@ -1,5 +1,6 @@
 """Whatever a caller has its rows in, as chunks of bulk columns."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from . import columns
 from .columns import Array, Column
-from .connection import Fields
+from .connection import Fields, message_class
 
 CHUNK_BYTES = 2 << 20
 CHUNK_ROWS = 65_536
@@ -19,17 +20,9 @@ Data = Any
 
 
 class Table:
-    def __init__(self, x: Data, string_columns: Callable[[], set[str]]) -> None:
-        """`string_columns` is asked only about columns that have no values to show their kind."""
-        self.rows, found = features(x)
-        known = string_columns() if any(column is None for column in found.values()) else set()
-
-        def blank(name: str) -> Column:
-            if name in known:
-                return columns.strings([""] * self.rows)
-            return columns.numbers(np.full(self.rows, np.nan, np.float32))
-
-        self._features = {name: column or blank(name) for name, column in found.items()}
+    def __init__(self, x: Data, known_kinds: Callable[[], dict[str, str]]) -> None:
+        """The kinds of the model's columns are asked for only if these rows leave room for doubt."""
+        self.rows, self._features = features(x, known_kinds)
         self._truth: dict[str, Column] = {}
         self.layout: Fields | None = None
 
@@ -40,7 +33,8 @@ class Table:
             self.layout = {"columns": [*self._features, label], "label_column": label}
         if (task or guess_task(values)) == "regression":
             self._truth["targets"] = columns.numbers(values.astype(np.float64))
-        elif values.dtype == object:
+        elif values.dtype.kind in "OMm":
+            values = values if values.dtype == object else values.astype(str)
             self._truth["labels"] = columns.strings(list(map(columns.spell, values.tolist())))
         else:
             labels, codes = np.unique(values, return_inverse=True)
@@ -55,6 +49,13 @@ class Table:
         if values.shape not in ((self.rows,), (self.rows, 1)):
             raise ValueError(f"{name} has the shape {values.shape}, but x has {self.rows} rows")
         return values.ravel()
+
+    def fingerprint(self) -> str:
+        """A hash of all that would be sent."""
+        digest, columns_message = hashlib.sha256(), message_class("Columns")
+        for _, chunk in self.chunks():
+            digest.update(columns_message(**chunk).SerializeToString())
+        return f"rows-{digest.hexdigest()}"
 
     def chunks(self, most_rows: int = CHUNK_ROWS) -> Iterator[tuple[slice, Fields]]:
         """Each run of rows, and its Columns message."""
@@ -73,11 +74,14 @@ class Table:
             start = rows.stop
 
 
-def features(x: Data) -> tuple[int, dict[str, Column | None]]:
+def features(x: Data, known_kinds: Callable[[], dict[str, str]]) -> tuple[int, dict[str, Column]]:
     if hasattr(x, "tocsr"):
         return x.shape[0], {"sparse": columns.sparse(x.tocsr())}
     if hasattr(x, "iloc") and x.ndim == 2:
-        found = {str(name): columns.of_series(str(name), series) for name, series in x.items()}
+        known = known_kinds()
+        found = {
+            str(n): columns.of_series(str(n), cells, known.get(str(n))) for n, cells in x.items()
+        }
         if len(found) < x.shape[1]:
             raise ValueError("two of x's columns have the same name")
         return len(x), found
@@ -87,9 +91,11 @@ def features(x: Data) -> tuple[int, dict[str, Column | None]]:
     is_list = isinstance(x, list | tuple)
     array = np.array(x, object) if is_list else np.asarray(x)
     if array.ndim == 1 and array.dtype.kind in "OUST":
-        texts = columns.of_objects("text", array.tolist())
-        if texts is None or texts.kind == "strings":
-            return len(array), {"text": texts or columns.strings([""] * len(array))}
+        texts = array.tolist()
+        if any(isinstance(text, str | bytes) for text in texts) or all(
+            map(columns.is_missing, texts)
+        ):
+            return len(array), {"text": columns.of_objects("text", texts, "strings")}
     if array.ndim != 2 or array.dtype.kind not in "biufOUST":
         raise ValueError(
             f"x is {array.dtype} of the shape {array.shape}; pass a list of texts, or a row of "
@@ -97,10 +103,11 @@ def features(x: Data) -> tuple[int, dict[str, Column | None]]:
         )
     if array.dtype.kind in "biuf":
         return len(array), {"values": columns.vectors(array)}
+    known, named = known_kinds(), {f"x{n}": cells for n, cells in enumerate(array.T.tolist())}
     found = {
-        f"x{n}": columns.of_objects(f"x{n}", cells) for n, cells in enumerate(array.T.tolist())
+        name: columns.of_objects(name, cells, known.get(name)) for name, cells in named.items()
     }
-    if all(column is None or column.kind == "numbers" for column in found.values()):
+    if "x0" not in known and all(column.kind == "numbers" for column in found.values()):
         cells = [np.nan if columns.is_missing(cell) else cell for cell in array.ravel().tolist()]
         return len(array), {"values": columns.vectors(np.array(cells, float).reshape(array.shape))}
     return len(array), found
@@ -108,8 +115,7 @@ def features(x: Data) -> tuple[int, dict[str, Column | None]]:
 
 def guess_task(values: Array) -> str:
     if values.dtype == object:
-        column = columns.of_objects("y", values.tolist())
-        if column is None or column.kind == "strings":
+        if columns.of_objects("y", values.tolist(), None).kind == "strings":
             return "classification"
         values = values.astype(np.float64)
     if values.dtype.kind not in "iuf":
