@@ -113,4 +113,5 @@ def idle() -> str:
             took = time.perf_counter() - began
             for number in range(10):
                 server.predict(f"m{number}", rows(1)[0])
-            return f"With ten models, the server answers {took * 1000:.0f} ms after it is started, and idles in {server.mebibytes('VmRSS')} MiB."
+            memory = server.mebibytes("VmRSS")
+    return f"Started with ten models, it answers in {took * 1000:.0f} ms and idles in {memory} MiB."

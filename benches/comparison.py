@@ -26,7 +26,8 @@ class Comparison:
         ]
         ratio = self.theirs / self.ours
         shown = f"{ratio:.1f}×" if ratio >= 1 else f"{ratio:.2f}×"
-        return f"| {' | '.join([self.work, self.peer, *times, shown, self.their_result, self.our_result])} |"
+        cells = [self.work, self.peer, *times, shown, self.their_result, self.our_result]
+        return f"| {' | '.join(cells)} |"
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -154,8 +154,10 @@ async fn predict(server: &Server) -> Result<f64> {
 }
 
 async fn upload(server: &Server, chunks: &[pb::Columns]) -> Result<f64> {
-    let (client, chunks) =
-        (server.connect().await?, stream::iter(chunks.to_vec().into_iter().map(anyhow::Ok)));
+    let (client, chunks) = (
+        server.connect().await?,
+        stream::iter(Vec::from_iter(chunks.iter().cloned().map(anyhow::Ok))),
+    );
     let (first, began) =
         (pb::AddSamplesRequest { model: MODEL.into(), ..Default::default() }, Instant::now());
     client.add_samples(first, chunks).await?;

@@ -18,7 +18,7 @@ from datasets import DATASETS
 from match_objectives import TOLERANCE, Array, objective
 from server import Matrix, serve
 
-ROWS = 250_000
+ROWS = 200_000
 # LIBLINEAR's numbers for its primal and dual solvers.
 SOLVERS = {"logistic": (0, 7), "svm": (2, 1)}
 
@@ -32,12 +32,13 @@ def peers(algorithm: str, x: Matrix, target: Array) -> Iterator[tuple[str, Solve
 
     def liblinear(solver: int, tolerance: float) -> Array:
         model = liblinearutil.train(problem, f"-s {solver} -B 1 -e {tolerance} -q")
-        return np.ctypeslib.as_array(model.w, (x.shape[1] + 1,)) * float(model.get_labels()[0])
+        plane: Array = np.ctypeslib.as_array(model.w, (x.shape[1] + 1,)) * model.get_labels()[0]
+        return plane
 
     if algorithm == "logistic":
         yield "scikit-learn", lbfgs
     problem = liblinearutil.problem(target, sparse.csr_matrix(x, dtype=np.float64), bias=1)
-    # On dense rows, its dual solvers take minutes.
+    # Its dual solvers are meant for sparse rows.
     for solver in SOLVERS[algorithm][: 1 + sparse.issparse(x)]:
         yield f"LIBLINEAR -s {solver}", partial(liblinear, solver)
 

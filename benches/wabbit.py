@@ -16,7 +16,7 @@ from datasets import zipf
 from epochs import EPOCHS, ROUNDS, train
 from server import BINARY, serve
 
-# Plain AdaGrad is both quicker and more accurate here than its default rule.
+# Plain AdaGrad, as ours is, does less work than its default rule.
 LEARNING = (
     f"--loss_function logistic --adaptive -l 0.25 -b 20 --passes {EPOCHS} --holdout_off -f model"
 )
@@ -85,6 +85,7 @@ def wabbit() -> Iterator[Comparison]:
             seconds(partial(run, folder, BINARY, "train", f"m{n}", "train.svm", *flags))
             for n in range(ROUNDS)
         ]
-        ours = f"{json.loads(run(folder, BINARY, 'evaluate', 'm0', 'test.svm', '--json'))['accuracy']:.2%}"
+        metrics = json.loads(run(folder, BINARY, "evaluate", "m0", "test.svm", "--json"))
+        ours = f"{metrics['accuracy']:.2%}"
         work = f"The same, from {(folder / 'train.svm').stat().st_size / 1e6:.0f} MB of text"
         yield Comparison(work, "Vowpal Wabbit", from_text, median(times), theirs, ours)

@@ -1,4 +1,4 @@
-"""From texts to word counts. Our time is a whole first job: that, an epoch, and saving the weights."""
+"""From texts to word counts. Our time is a whole first job: that, an epoch and a save."""
 
 import tempfile
 from collections.abc import Iterator

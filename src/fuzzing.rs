@@ -138,7 +138,7 @@ fn teach(predictor: &mut Predictor, batch: &Batch, spec: LearnSpec) -> Result<()
 
 fn read(predictor: &Predictor, batch: &Batch) {
     let Predictor { classes, encoder, .. } = predictor;
-    let asked = Asked { top_k: classes.len().min(3), contributions: 3, threshold: None };
+    let asked = Asked { top_k: classes.len().min(3), contributions: 3, ..Asked::default() };
     // Any column may be absent, or be of another kind than the model's.
     let mut other = BatchBuilder::default();
     encoder.schema().keys().skip(1).for_each(|name| drop(other.set(name, Cell::Number(1.0))));

@@ -4,7 +4,6 @@
 //! A feature's value never depends on which others have joined, so joining changes no score.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 
@@ -86,9 +85,7 @@ impl GrowingColumn {
             (Reading::Indices, Values::Sparse(sparse)) => {
                 with_sparse!(sparse, indices, numbers => {
                     for at in sparse.span(row).filter(|&at| numbers[at].narrow() != 0.0) {
-                        scratch[0].clear();
-                        write!(scratch[0], "{}", widen(indices[at])).ok();
-                        emit(&scratch[0], numbers[at].wide());
+                        emit(itoa::Buffer::new().format(widen(indices[at])), numbers[at].wide());
                     }
                 })
             }
@@ -147,7 +144,8 @@ impl Growth {
             };
             let has_statistics = matches!(column.reading, Reading::Numbers(_) | Reading::Indices);
             let are_neighbours = column.ids.is_sorted_by(|a, b| a.checked_add(1) == Some(*b));
- (are_neighbours || !matches!(column.reading, Reading::Numbers(_))) && column.ids.len() == keys
+            (are_neighbours || !matches!(column.reading, Reading::Numbers(_)))
+                && column.ids.len() == keys
                 && column.statistics.len() == if has_statistics { keys } else { 0 }
                 && column.ids.iter().all(|&id| (id as usize) < self.len())
         };
@@ -297,7 +295,7 @@ impl Growth {
         let running = column.statistics.get(at).filter(|_| column.is_scaled)?;
         let (offset, size) = match column.reading {
             Reading::Numbers(_) => (running.mean(), running.deviation()),
-            _ => (0.0, libm::hypot(running.mean(), running.deviation())),
+            _ => (0.0, running.size()),
         };
         (size > 0.0).then(|| (offset, size.recip()))
     }

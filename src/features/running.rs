@@ -45,6 +45,11 @@ impl Running {
     /// The same without centring, so that zero stays zero.
     pub(super) fn shrink(mut self, value: f64) -> f64 {
         self.see(value);
-        value / libm::hypot(self.1, self.deviation())
+        value / self.size()
+    }
+
+    /// The root mean square.
+    pub(super) fn size(self) -> f64 {
+        (self.1 * self.1 + self.2 / self.0.max(1.0)).sqrt()
     }
 }

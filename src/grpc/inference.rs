@@ -79,8 +79,13 @@ impl GrpcInferenceService for Handlers {
         let signature = self.0.signature(&request.model_name, number).await?;
         let (outputs, rows) =
             (Output::asked(&request, &signature)?, request.take_rows(&signature)?);
-        let all_classes = outputs.iter().any(|(_, output)| *output == Output::Probabilities);
-        let asked = Asked { all_classes, ..Asked::default() };
+        let has = |wanted| outputs.iter().any(|(_, output)| *output == wanted);
+        let all_classes = has(Output::Probabilities);
+        let asked = Asked {
+            all_classes,
+            skips_probabilities: !all_classes && !has(Output::Probability),
+            ..Asked::default()
+        };
         let reply = self.0.predict(&request.model_name, number, rows, asked).await?.into();
         Ok(Response::new(pb::ModelInferResponse::new(request, outputs, is_raw, &reply)))
     }

@@ -13,6 +13,7 @@ pub struct Asked {
     pub top_k: usize,
     pub contributions: usize,
     pub all_classes: bool,
+    pub skips_probabilities: bool,
     pub threshold: Option<Threshold>,
 }
 
@@ -35,7 +36,9 @@ impl Predictor {
         let (classes, threshold) = (self.classes.len(), self.threshold(asked.threshold)?);
         if asked.top_k == 0 && asked.contributions == 0 && !asked.all_classes {
             return Ok((
-                self.map_rows(batch, |_, _, scored| scored.answer(classes, threshold))?,
+                self.map_rows(batch, !asked.skips_probabilities, |_, _, scored| {
+                    scored.answer(classes, threshold)
+                })?,
                 Vec::new(),
             ));
         }
@@ -53,7 +56,7 @@ impl Predictor {
             let answer = scored.answer(classes, threshold);
             (answer, self.detail(row, scored, answer, asked))
         };
-        Ok(self.map_rows(batch, explain)?.into_iter().unzip())
+        Ok(self.map_rows(batch, !asked.skips_probabilities, explain)?.into_iter().unzip())
     }
 
     /// The least score that is positive: the request's, or else the version's.

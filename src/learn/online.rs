@@ -142,6 +142,9 @@ fn learn<S: Simd>(
 ) {
     for (at, example) in upcoming[..rows].iter().enumerate() {
         prefetch_after(data, upcoming, at);
+        if let Some(rates) = rates {
+            rates.prefetch(example.row);
+        }
         if judge.judge(simd, count, rule, &learned.planes, example) {
             match rates {
                 Some(rates) => {

@@ -51,7 +51,7 @@ pub struct Scored<'a> {
 
 impl Scored<'_> {
     /// A tie goes to the positive class of two, and to the first of more.
-    #[inline]
+    #[inline(always)]
     pub fn answer(self, classes: usize, threshold: f64) -> Answer {
         let mut plane = 0;
         for (next, score) in self.scores.iter().enumerate().skip(1) {
@@ -98,16 +98,17 @@ impl Predictor {
     pub(super) fn map_rows<T: Send>(
         &self,
         batch: &Batch,
+        with_probabilities: bool,
         read: impl Fn(usize, Row, Scored) -> T + Sync,
     ) -> Result<Vec<T>> {
         // Small enough that a piece's features stay in the cache.
         const PIECE_WORK: usize = 1 << 18;
         let pieces = self.work(batch).div_ceil(PIECE_WORK);
         if pieces <= 1 {
-            return self.map_piece(batch, 0, &read);
+            return self.map_piece(batch, 0, with_probabilities, &read);
         }
         let map = |rows: std::ops::Range<usize>| {
-            self.map_piece(&batch.slice(rows.clone()), rows.start, &read)
+            self.map_piece(&batch.slice(rows.clone()), rows.start, with_probabilities, &read)
                 .map_err(|error| error.after_rows(rows.start))
         };
         let pieces = ranges(batch.rows(), batch.rows().div_ceil(pieces).max(16));
@@ -119,11 +120,13 @@ impl Predictor {
         &self,
         batch: &Batch,
         first: usize,
+        with_probabilities: bool,
         read: &impl Fn(usize, Row, Scored) -> T,
     ) -> Result<Vec<T>> {
         let mut block = self.encoder.block(batch.rows());
         self.encoder.encode(batch, &mut block)?;
         let mut scorer = Scorer::new(self);
+        scorer.probabilities.take_if(|_| !with_probabilities);
         let map = |row| {
             let scored = scorer.score(block.row(row));
             if !scored.scores.iter().all(|score| score.is_finite()) {
@@ -140,6 +143,7 @@ impl Predictor {
 /// Scores rows one after another, reusing its buffers.
 pub(super) struct Scorer<'a> {
     predictor: &'a Predictor,
+    probabilities: Option<&'a Probabilities>,
     products: Vec<f32>,
     scores: Vec<f64>,
     logs: Vec<f64>,
@@ -148,15 +152,21 @@ pub(super) struct Scorer<'a> {
 impl<'a> Scorer<'a> {
     pub fn new(predictor: &'a Predictor) -> Self {
         let count = predictor.planes.count();
-        Self { predictor, products: vec![0.0; count], scores: vec![0.0; count], logs: Vec::new() }
+        Self {
+            predictor,
+            probabilities: predictor.probabilities.as_ref(),
+            products: vec![0.0; count],
+            scores: vec![0.0; count],
+            logs: Vec::new(),
+        }
     }
 
     pub fn score(&mut self, row: Row) -> Scored<'_> {
-        let Self { predictor, products, scores, logs } = self;
+        let Self { predictor, probabilities, products, scores, logs } = self;
         vectorised!(simd => {
             predictor.planes.score(simd, row, products, scores);
             scores.iter_mut().for_each(|score| *score *= predictor.gain);
-            if let Some(probabilities) = &predictor.probabilities {
+            if let Some(probabilities) = probabilities {
                 probabilities.logs(scores, logs);
             }
         });

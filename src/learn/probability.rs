@@ -25,9 +25,14 @@ impl Probabilities {
     #[inline(always)]
     pub fn logs(&self, scores: &[f64], logs: &mut Vec<f64>) {
         logs.clear();
-        logs.extend(each_class(scores));
+        if let &[score] = scores {
+            let (slope, offset) = self.line();
+            let log_odds = slope * score + offset;
+            let total = ln(1.0 + exp(-log_odds.abs()));
+            return logs.extend([(-log_odds).min(0.0) - total, log_odds.min(0.0) - total]);
+        }
+        logs.extend(scores);
         match self {
-            Self::LogOdds if scores.len() == 1 => {}
             Self::LogOdds => {
                 logs.iter_mut().for_each(|u| *u = u.min(0.0) - ln(1.0 + exp(-u.abs())))
             }
@@ -44,10 +49,17 @@ impl Probabilities {
     /// The score of two classes at which the positive one has this probability.
     fn score_at(&self, probability: f64) -> f64 {
         let log_odds = libm::log(probability / (1.0 - probability));
+        let (slope, offset) = self.line();
+        (log_odds - offset) / slope
+    }
+
+    /// The slope and the offset that turn the score of two classes into log odds.
+    #[inline(always)]
+    fn line(&self) -> (f64, f64) {
         match self {
-            Self::LogOdds => log_odds,
+            Self::LogOdds => (1.0, 0.0),
             Self::Calibrated { slope, offsets } => {
-                (log_odds - offsets.last().zip(offsets.first()).map_or(0.0, |(a, b)| a - b)) / slope
+                (*slope, offsets.last().zip(offsets.first()).map_or(0.0, |(a, b)| a - b))
             }
         }
     }

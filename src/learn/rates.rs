@@ -46,18 +46,30 @@ impl Rates {
     pub fn penalise(&self, planes: &mut Planes, share: f64) {
         let Descent { rate, l1, l2, .. } = self.descent;
         let (l1, l2) = ((rate * share * l1) as f32, (rate * share * l2) as f32);
-        let shrink = |weight: &mut f32, root: f32| {
-            *weight = ((weight.abs() * root - l1).max(0.0) / (root + l2)).copysign(*weight) + 0.0;
-        };
-        let weights = planes.matrix.flat_mut().iter_mut();
+        if l1 == 0.0 && l2 == 0.0 {
+            return;
+        }
+        let weights = planes.matrix.flat_mut();
         vectorised!(_simd => match &self.squares {
-            _ if l1 == 0.0 && l2 == 0.0 => {}
-            Some(squares) => for (weight, square) in weights.zip(squares.matrix.flat()) {
-                shrink(weight, square.sqrt().max(1e-18));
+            Some(squares) => for (weight, square) in weights.iter_mut().zip(squares.matrix.flat()) {
+                *weight = shrink(*weight, square.max(1e-36).sqrt(), l1, l2);
             },
             None => for weight in weights {
-                shrink(weight, 1.0);
+                *weight = shrink(*weight, 1.0, l1, l2);
             },
         })
     }
+
+    /// Starts loading the rates that a row's step will need.
+    #[inline(always)]
+    pub fn prefetch(&self, row: Row) {
+        if let Some(squares) = &self.squares {
+            squares.matrix.prefetch(row);
+        }
+    }
+}
+
+#[inline(always)]
+fn shrink(weight: f32, root: f32, l1: f32, l2: f32) -> f32 {
+    ((weight.abs() * root - l1).max(0.0) / (root + l2)).copysign(weight) + 0.0
 }

@@ -12,6 +12,7 @@ impl From<&pb::PredictRequest> for Asked {
             top_k: request.top_k as usize,
             contributions: request.contributions as usize,
             all_classes: request.all_classes,
+            skips_probabilities: false,
             threshold: request.decision.map(Into::into),
         }
     }

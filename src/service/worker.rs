@@ -192,10 +192,11 @@ impl Service {
     }
 }
 
-/// Lets calls have a core before this thread does. Elsewhere, priority belongs to the whole process.
+/// Lets calls have a core before this thread does. At the lowest priority, any busy process would
+/// starve it. Elsewhere than on Linux, priority belongs to the whole process.
 fn give_way() {
     #[cfg(target_os = "linux")]
-    rustix::process::nice(19).ok();
+    rustix::process::nice(5).ok();
 }
 
 /// Turns a job's progress into events, and tells it when to stop.

@@ -69,9 +69,11 @@ impl<'a> Folds<'a> {
         let sample = Loaded::of(Subset { all: samples, rows: chosen })?;
         let (rows, regrouped) =
             (sample.rows(), Groups::of(&sample, &spec.classes(summary)?, spec)?);
+        // Each fold encodes all the rows.
+        let affordable = (MOST_BYTES / 4 / (rows * groups.row_bytes).max(1)).clamp(1, 5);
         let parts: Vec<_> = match fraction {
             Some(fraction) => vec![regrouped.take(fraction.max(0.1))],
-            None => (0..(5 * ENOUGH_HELD_OUT).div_ceil(regrouped.count).min(5))
+            None => (0..(5 * ENOUGH_HELD_OUT).div_ceil(regrouped.count).min(affordable))
                 .map(|fold| regrouped.split(|group| group % 5 == fold))
                 .collect(),
         };

@@ -104,7 +104,7 @@ impl Evaluation {
             (Truth::Labels(_), Tally::Numbers(_)) => return Ok(()),
         };
         let classes = predictor.classes.len();
-        let readings = predictor.map_rows(batch, |row, _, scored| {
+        let readings = predictor.map_rows(batch, true, |row, _, scored| {
             Self::read(scored, truths[row], classes, threshold)
         })?;
         for (row, reading) in readings.into_iter().enumerate() {

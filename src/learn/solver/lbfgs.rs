@@ -130,9 +130,17 @@ impl Trainer for Lbfgs<'_> {
         self.objectives.push(before.loss);
         // Progress slows as it goes, so the longer it has taken, the further back it looks.
         let window = WINDOW.max(self.objectives.len() / 4);
-        let earlier = self.objectives.len().checked_sub(window).map(|at| self.objectives[at]);
-        self.is_solved = earlier
-            .is_some_and(|earlier| earlier - tally.loss <= self.problem.tolerance * tally.loss);
+        let gain = |steps: usize| {
+            self.objectives
+                .len()
+                .checked_sub(steps)
+                .map_or(f64::MAX, |at| self.objectives[at] - tally.loss)
+        };
+        // An easy problem is done within a few steps, each of which gains far less than the last.
+        let is_easy = self.objectives.len() <= WINDOW
+            && 30.0 * gain(1) <= gain(2).min(self.problem.tolerance * tally.loss)
+            && gain(2) < f64::MAX;
+        self.is_solved = is_easy || gain(window) <= self.problem.tolerance * tally.loss;
         Ok(tally)
     }
 

@@ -125,8 +125,8 @@ class Client:
     ) -> Message:
         """Trains on these rows, or else on all that the model has, and returns the finished `Job`.
 
-        The settings are a `TrainingSpec`'s fields. The same rows are stored only once. Ctrl-C cancels
-        the job.
+        The settings are a `TrainingSpec`'s fields. The same rows are stored only once.
+        Ctrl-C cancels the job.
         """
         spec = training_spec(settings)
         uploads, is_new = [], False

@@ -21,7 +21,7 @@ Data = Any
 
 class Table:
     def __init__(self, x: Data, known_kinds: Callable[[], dict[str, str]]) -> None:
-        """The kinds of the model's columns are asked for only if these rows leave room for doubt."""
+        """The kinds of the model's columns are asked for only if these rows leave a doubt."""
         self.rows, self._features = features(x, known_kinds)
         self._truth: dict[str, Column] = {}
         self.layout: Fields | None = None
