@@ -196,7 +196,7 @@ impl Service {
 /// starve it. Elsewhere than on Linux, priority belongs to the whole process.
 fn give_way() {
     #[cfg(target_os = "linux")]
-    rustix::process::nice(5).ok();
+    rustix::process::nice(10).ok();
 }
 
 /// Turns a job's progress into events, and tells it when to stop.
@@ -219,6 +219,8 @@ impl Observer for Reporter<'_> {
         if self.service.stopping.is_cancelled() {
             return Err(Error::ShuttingDown);
         }
+        // A call that is waiting for this core would otherwise wait out the whole time slice.
+        std::thread::yield_now();
         let done = self.done.fetch_add(rows, Relaxed);
         if self.job.last_event().ok_or(Error::Cancelled)?.elapsed() >= PROGRESS_INTERVAL {
             let epoch = Some(self.epoch.load(Relaxed)).filter(|&epoch| epoch > 0);

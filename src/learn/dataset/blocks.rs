@@ -102,6 +102,7 @@ impl Blocks {
         if let Some(spill) = self.spill() {
             buffer.clear();
             let mut absent = runs.iter().filter(|run| self.resident(run.start).is_none());
+            absent.clone().skip(1).for_each(|run| spill.expect(run));
             absent.try_for_each(|run| spill.read(run.clone(), buffer))?;
         }
         let (buffer, mut buffered) = (&*buffer, 0);

@@ -104,6 +104,23 @@ impl Spill {
         self.put(self.entry_at(base), entries)
     }
 
+    /// Lets the disk fetch many runs at once, and not one after another.
+    pub fn expect(&self, rows: &Range<usize>) {
+        let marks = rows.start * size_of::<Mark>()..rows.end * size_of::<Mark>();
+        for bytes in [marks, self.dense_at(rows.start)..self.dense_at(rows.end)] {
+            #[cfg(target_os = "linux")]
+            if let length @ Some(_) = std::num::NonZeroU64::new(bytes.len() as u64) {
+                rustix::fs::fadvise(
+                    &self.file,
+                    bytes.start as u64,
+                    length,
+                    rustix::fs::Advice::WillNeed,
+                )
+                .ok();
+            }
+        }
+    }
+
     pub fn read_marks(&self, rows: Range<usize>, marks: &mut Vec<Mark>) -> Result<()> {
         let earlier = marks.len();
         marks.resize(earlier + rows.len(), Mark::zeroed());
