@@ -75,14 +75,15 @@ def change_on_top(server: Server, name: str, seed: int) -> float:
     """The change in test accuracy from teaching an `auto` version a held-back tenth."""
     data, model = SETS[name](), f"{name} {seed}"
     table = data.train.sample(frac=1, random_state=seed)
-    server.call("CreateModel", name=model)
-    upload = {"model": model, "columns": message(table[len(table) // 10 :]), "commit": True}
-    server.call("AddSamples", iter([upload]))
-    server.train(model)
-    test = [{"model": model, "columns": message(data.test)}]
-    before = server.call("Evaluate", iter(test)).metrics.accuracy
+    stored, test = table[len(table) // 10 :], data.test
+    server.train(model, stored.drop(columns="label"), stored.label)
+
+    def accuracy() -> float:
+        return float(server.evaluate(model, test.drop(columns="label"), test.label).accuracy)
+
+    before = accuracy()
     learn(server, model, table[: len(table) // 10])
-    return float(server.call("Evaluate", iter(test)).metrics.accuracy - before)
+    return accuracy() - before
 
 
 def rows_to_recover(server: Server, model: str) -> int | None:
