@@ -26,6 +26,13 @@ impl Strings {
         self.ends.push(self.text.len() as u64);
     }
 
+    /// Appends the strings that lie end to end in `text`, given where each ends.
+    pub fn push_joined(&mut self, text: &str, ends: impl Iterator<Item = usize>) {
+        let (start, mut length) = (self.text.len(), 0);
+        self.ends.extend(ends.inspect(|&end| length = end).map(|end| (start + end) as u64));
+        self.text.push_str(&text[..length]);
+    }
+
     /// Appends empty strings until there are `length`.
     pub fn pad(&mut self, length: usize) {
         self.ends.resize(length, self.text.len() as u64);

@@ -1,10 +1,15 @@
 //! A few weight vectors of one length, laid out for the rows that they multiply.
 
+use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Simd, f32x16, prelude::*};
 
 use super::LANES;
-use super::lines::{Line, Lines};
+use super::pages::Pages;
 use super::row::{Entry, Row, add_entries, add_lanes, tail_mask};
+
+/// Neighbouring indices share lanes, and a load that overlaps a recent store stalls. So a row's
+/// entries are added this far apart.
+const SPACING: usize = 4;
 
 /// `vectors` weight vectors, each of `dense` + `sparse` numbers.
 ///
@@ -15,8 +20,13 @@ pub struct Matrix {
     vectors: usize,
     dense: usize,
     sparse: usize,
-    lines: Lines,
+    lines: Pages<Line>,
 }
+
+/// One cache line.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Line([f32; LANES]);
 
 /// A number's rate is `rate` / √(`least` + the sum of its squared changes, up to `most`).
 #[derive(Clone, Copy)]
@@ -45,7 +55,7 @@ impl Matrix {
     pub fn zeros(vectors: usize, dense: usize, sparse: usize) -> Self {
         // The spare line lets the last index be read as whole groups of lanes.
         let lines = vectors * dense.div_ceil(LANES) + (vectors * sparse).div_ceil(LANES) + 1;
-        Self { vectors, dense, sparse, lines: Lines::zeros(lines) }
+        Self { vectors, dense, sparse, lines: Pages::zeros(lines) }
     }
 
     /// Lengthens each vector's sparse part with zeros, in amortised constant time.
@@ -53,7 +63,7 @@ impl Matrix {
         self.sparse = sparse;
         let needed = (self.sparse_start() + self.vectors * sparse).div_ceil(LANES) + 1;
         if needed > self.lines.len() {
-            let mut lines = Lines::zeros(needed + needed / 4);
+            let mut lines = Pages::zeros(needed + needed / 4);
             lines[..self.lines.len()].copy_from_slice(&self.lines);
             self.lines = lines;
         }
@@ -225,9 +235,11 @@ impl Matrix {
             }
             let scales = f32x16::load_array(simd, padded);
             let sparse = &mut self.flat_mut()[start + first..];
-            for entry in row.entries {
-                let weights = &mut sparse[entry.index as usize * stride..][..LANES];
-                (f32x16::from_slice(simd, weights) + scales * entry.value).store_slice(weights);
+            for first in 0..SPACING {
+                for entry in row.entries.iter().skip(first).step_by(SPACING) {
+                    let weights = &mut sparse[entry.index as usize * stride..][..LANES];
+                    (f32x16::from_slice(simd, weights) + scales * entry.value).store_slice(weights);
+                }
             }
         }
     }

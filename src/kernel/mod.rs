@@ -3,8 +3,8 @@
 //! Every sum is taken in one fixed order, over 16 lanes, with a separate multiply and add. Results
 //! therefore have the same bits on every instruction set.
 
-mod lines;
 mod matrix;
+mod pages;
 mod row;
 #[cfg(test)]
 mod tests;

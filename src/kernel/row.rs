@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Simd, f32x16, prelude::*};
 
 use super::LANES;
+use super::pages::Pages;
 
 /// One non-zero of a sparse row.
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
@@ -58,8 +59,8 @@ pub struct Block {
     width: usize,
     rows: usize,
     /// Followed by `LANES` zeros, for the last row's overhang.
-    dense: Vec<f32>,
-    entries: Vec<Entry>,
+    dense: Pages<f32>,
+    entries: Pages<Entry>,
     /// Where each row's entries begin, and where the last row's end. Rows that were given no
     /// sparse part are left out.
     offsets: Vec<usize>,
@@ -68,9 +69,10 @@ pub struct Block {
 impl Block {
     /// An empty block with room for `capacity` rows of `width` dense numbers.
     pub fn new(width: usize, capacity: usize) -> Self {
-        let mut dense = Vec::with_capacity(width * capacity + LANES);
-        dense.resize(LANES, 0.0);
-        Self { width, rows: 0, dense, entries: Vec::new(), offsets: vec![0] }
+        let mut dense = Pages::zeros(0);
+        dense.reserve(width * capacity + LANES);
+        dense.lengthen(LANES);
+        Self { width, rows: 0, dense, entries: Pages::zeros(0), offsets: vec![0] }
     }
 
     pub fn rows(&self) -> usize {
@@ -86,7 +88,7 @@ impl Block {
     pub fn grow(&mut self, rows: usize) -> &mut [f32] {
         let start = self.rows * self.width;
         self.rows += rows;
-        self.dense.resize(self.rows * self.width + LANES, 0.0);
+        self.dense.lengthen(self.rows * self.width + LANES);
         &mut self.dense[start..self.rows * self.width]
     }
 
@@ -97,7 +99,7 @@ impl Block {
             end += length;
             self.offsets.push(end);
         }
-        self.entries.resize(end, Entry::zeroed());
+        self.entries.lengthen(end);
         &mut self.entries[start..]
     }
 
@@ -111,8 +113,8 @@ impl Block {
 
     pub fn clear(&mut self) {
         self.rows = 0;
-        self.dense.truncate(LANES);
-        self.dense.fill(0.0);
+        self.dense.clear();
+        self.dense.lengthen(LANES);
         self.entries.clear();
         self.offsets.truncate(1);
     }
@@ -134,7 +136,7 @@ impl Block {
     /// Lets `fill` append the entries of the first row that has no sparse part yet.
     #[inline]
     pub fn push_sparse(&mut self, fill: impl FnOnce(&mut Vec<Entry>)) {
-        fill(&mut self.entries);
+        self.entries.append_with(fill);
         self.offsets.push(self.entries.len());
     }
 
@@ -149,7 +151,7 @@ impl Block {
     pub fn reserve_like(&mut self, capacity: usize) {
         let expected = self.entries.len() * capacity / self.rows.max(1);
         if self.entries.capacity() < expected {
-            self.entries.reserve_exact(expected + expected / 16 - self.entries.len());
+            self.entries.reserve(expected + expected / 8);
         }
     }
 

@@ -9,7 +9,7 @@ use super::dataset::{Dataset, Stretch};
 use super::driver::{Observer, Trainer};
 use super::planes::Planes;
 use super::random::Random;
-use super::step::{Judge, Rule, Tally};
+use super::step::{GROUP_ROWS, Judge, Rule, Tally};
 use crate::data::ranges;
 use crate::error::Result;
 use crate::kernel::{Simd, vectorised};
@@ -25,10 +25,7 @@ pub fn sum_steps(
         let (mut judge, mut sum) = (Judge::new(rule, data, 0..planes.count()), planes.zeros_like());
         data.scan(stripe, |rows| {
             observer.advance(rows.len())?;
-            vectorised!(simd => match planes.count() {
-                1 => add_steps(simd, 1, rule, rows, planes, &mut judge, &mut sum),
-                count => add_steps(simd, count, rule, rows, planes, &mut judge, &mut sum),
-            });
+            vectorised!(simd => add_steps(simd, rule, rows, planes, &mut judge, &mut sum));
             Ok(())
         })?;
         Ok((sum, judge))
@@ -54,13 +51,19 @@ fn stripes(data: &Dataset) -> Vec<Range<usize>> {
 #[inline(always)]
 fn add_steps<S: Simd>(
     simd: S,
-    count: usize,
     rule: &impl Rule,
     rows: Stretch,
     planes: &Planes,
     judge: &mut Judge,
     sum: &mut Planes,
 ) {
+    let count = planes.count();
+    if count == 1 {
+        for group in rows.groups(GROUP_ROWS) {
+            judge.add_steps_of_rows(simd, rule, planes, group, sum);
+        }
+        return;
+    }
     for example in rows.counted() {
         if judge.judge(simd, count, rule, planes, &example) {
             judge.steps.apply(simd, count, example.row, sum);

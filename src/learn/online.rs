@@ -19,6 +19,9 @@ use crate::data::ranges;
 use crate::error::Result;
 use crate::kernel::{LANES, Simd, vectorised};
 
+/// The average catches up this often, so that what waits for it stays in the cache.
+const MOST_BACKLOG_ROWS: usize = 8192;
+
 pub struct Online<'a, R> {
     rule: R,
     data: &'a Dataset,
@@ -113,19 +116,20 @@ impl Share {
         observer: &dyn Observer,
     ) -> Result<()> {
         let Self { planes, judge, learned, rates } = self;
-        learned.catching_up(|learned| {
-            for rows in ranges(window.len(), data.rows_between_reports()) {
-                // Every share meets every row, so only the first reports them.
-                observer.advance(if planes.start == 0 { rows.len() } else { 0 })?;
-                let (upcoming, rows) = (&window[rows.start..], rows.len());
+        for rows in ranges(window.len(), data.rows_between_reports().min(MOST_BACKLOG_ROWS)) {
+            // Every share meets every row, so only the first reports them.
+            observer.advance(if planes.start == 0 { rows.len() } else { 0 })?;
+            let (upcoming, rows) = (&window[rows.start..], rows.len());
+            learned.catching_up(|learned| {
                 vectorised!(simd => match planes.len() {
                     1 => learn(simd, 1, rule, data, (upcoming, rows), judge, (learned, rates)),
                     count => learn(simd, count, rule, data, (upcoming, rows), judge, (learned, rates)),
-                });
-            }
-            rates.iter().for_each(|rates| rates.penalise(&mut learned.planes, window.len() as f64 / data.counted_rows as f64));
-            Ok(())
-        })
+                })
+            });
+        }
+        let share = window.len() as f64 / data.counted_rows as f64;
+        rates.iter().for_each(|rates| rates.penalise(&mut learned.planes, share));
+        Ok(())
     }
 }
 

@@ -3,9 +3,12 @@
 use std::mem::take;
 use std::ops::AddAssign;
 
-use super::dataset::{Dataset, Example};
+use super::dataset::{Dataset, Example, Stretch};
 use super::planes::Planes;
 use crate::kernel::{Adaptation, Row, Simd};
+
+/// The most rows that [`Judge::add_steps_of_rows`] takes.
+pub const GROUP_ROWS: usize = 32;
 
 pub trait Rule: Sync {
     /// Whether it keeps a number for each row and plane, in `memory`, and reports a `gap`.
@@ -37,6 +40,16 @@ impl Step {
     #[inline(always)]
     pub fn if_mistaken(self, score: f64, target: f64) -> Self {
         if is_mistake(score, target) { self } else { Self::default() }
+    }
+}
+
+/// ±1 for the plane of a class, and else the number to predict.
+#[inline(always)]
+fn target(class: Option<f64>, truth: f64) -> f64 {
+    match class {
+        Some(class) if class == truth => 1.0,
+        Some(_) => -1.0,
+        None => truth,
     }
 }
 
@@ -154,11 +167,7 @@ impl Judge {
         let mut moves = false;
         for plane in 0..count {
             let score = f64::from(products[plane]) + biases[plane];
-            let target = match classes {
-                Some(classes) if classes[plane] == example.truth => 1.0,
-                Some(_) => -1.0,
-                None => example.truth,
-            };
+            let target = target(classes.map(|classes| classes[plane]), example.truth);
             let step = rule.step(score, target, example, &mut memories[plane]);
             if R::REMEMBERS {
                 gaps[plane] += step.gap;
@@ -169,6 +178,43 @@ impl Judge {
             moves |= step.weights != 0.0;
         }
         moves
+    }
+
+    /// Adds some rows' steps to `sum`, for one plane that stays still. The rule gets the rows
+    /// together, so that it runs in vector lanes as it does for many planes.
+    #[inline(always)]
+    pub fn add_steps_of_rows<S: Simd>(
+        &mut self,
+        simd: S,
+        rule: &impl Rule,
+        plane: &Planes,
+        rows: Stretch,
+        sum: &mut Planes,
+    ) {
+        let (count, class) =
+            (rows.len().min(GROUP_ROWS), self.classes.as_ref().map(|classes| classes[0]));
+        let [mut scores, mut targets, mut steps, mut bias_steps, mut losses] =
+            [[0.0; GROUP_ROWS]; 5];
+        let mut weights = [0.0; GROUP_ROWS];
+        for (at, example) in (0..count).zip(rows.clone().all()) {
+            plane.score(simd, example.row, &mut [0.0], &mut scores[at..=at]);
+            (targets[at], weights[at]) = (target(class, example.truth), example.weight);
+        }
+        for at in 0..count {
+            let example = Example { weight: weights[at], ..Example::default() };
+            let step = rule.step(scores[at], targets[at], &example, &mut 0.0);
+            (steps[at], bias_steps[at], losses[at]) = (step.weights, step.bias, step.loss);
+        }
+        for (at, example) in (0..count).zip(rows.all()) {
+            if example.counts() {
+                self.losses[0] += losses[at];
+                self.mistakes[0] += u64::from(is_mistake(scores[at], targets[at]));
+            }
+            if example.counts() && steps[at] != 0.0 {
+                sum.matrix.add_to_one(simd, 0, steps[at] as f32, example.row);
+                sum.biases[0] += bias_steps[at];
+            }
+        }
     }
 
     /// Adds each plane's tally to `total` in turn, so that the sum does not depend on how the

@@ -1,4 +1,4 @@
-//! Learn: log the rows, sync, and only then predict and learn each.
+//! Learn: log the rows, sync, and only then let them change what is predicted.
 //!
 //! Calls queue up on their model. Whichever gets the turn serves all that are waiting, with one sync.
 
@@ -8,13 +8,13 @@ use std::time::SystemTime;
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::model::{Edit, Model};
+use super::model::{Edit, Live, Model};
 use super::{Rows, Service};
 use crate::data::{Summary, Task, ranges};
 use crate::error::{Error, Invalid, Result, refuse};
 use crate::features::Coverage;
-use crate::learn::{Answer, Figures, Predictor};
-use crate::store::{LogEntry, RequestId, State};
+use crate::learn::{Answer, Figures, LearnSpec, Predictor};
+use crate::store::{LogEntry, LogRecord, RequestId, State};
 
 /// Predictions get a turn after about this many multiplications, or a millisecond.
 const WORK_UNDER_LOCK: usize = 1 << 19;
@@ -120,22 +120,45 @@ impl Service {
         }
         let Some(state) = state else { return Ok(false) };
 
-        if !bytes.is_empty() {
-            self.store.check_room(bytes.len())?;
-            let logged = std::mem::replace(&mut edit.record.log, stored);
-            let segment = self.log_segment(edit)?;
-            self.store.log(segment)?.append(edit.record.log.bytes, &bytes)?;
-            edit.record.log = crate::store::LogRecord { segment: Some(segment), ..logged };
-            edit.record.declared.task = Some(state.predictor.task);
-            edit.writer.receipts.extend(receipts);
-            edit.publish();
-        }
-        edit.model.live.write().get_or_insert(state);
-        for (call, coverage) in admitted {
-            self.monitor
-                .count_rows("learned", coverage.as_ref().map_or(0, |_| call.rows.batch.rows()));
-            let learned = apply(edit, &call.rows, coverage)?;
-            call.reply.send(Ok(learned)).ok();
+        let logged = std::mem::replace(&mut edit.record.log, stored);
+        let (task, spec) = (state.predictor.task, edit.record.learn_spec);
+        let work = admitted.iter().filter(|(_, coverage)| coverage.is_some());
+        let work: usize = work.map(|(call, _)| state.learning_work(&call.rows.batch)).sum();
+        let log = |edit: &mut Edit| {
+            if !bytes.is_empty() {
+                self.store.check_room(bytes.len())?;
+                let segment = self.log_segment(edit)?;
+                self.store.log(segment)?.append(edit.record.log.bytes, &bytes)?;
+                edit.record.log = LogRecord { segment: Some(segment), ..logged };
+                edit.record.declared.task = Some(task);
+                edit.writer.receipts.extend(receipts);
+                edit.writer.replay_work += work;
+                edit.publish();
+            }
+            Result::<()>::Ok(())
+        };
+        let learn = |live: &Live, (call, coverage): (Waiting, Option<Coverage>)| {
+            Ok((self.apply(live, spec, &call.rows, coverage)?, call.reply))
+        };
+        let reply = |(learned, caller): (Learned, mpsc::Sender<_>)| drop(caller.send(Ok(learned)));
+
+        if work > WORK_UNDER_LOCK + 16 * state.predictor.bytes() {
+            // A copy costs little beside so many rows, and can learn them while they are synced.
+            let copy = Live::new(Some(state));
+            let learned = std::thread::scope(|scope| {
+                let learn_all = || {
+                    admitted.into_iter().map(|call| learn(&copy, call)).collect::<Result<Vec<_>>>()
+                };
+                let learning = std::thread::Builder::new().spawn_scoped(scope, learn_all)?;
+                log(edit)?;
+                learning.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })?;
+            *edit.model.live.write() = copy.into_inner();
+            learned.into_iter().for_each(reply);
+        } else {
+            log(edit)?;
+            edit.model.live.write().get_or_insert(state);
+            admitted.into_iter().try_for_each(|call| learn(&edit.model.live, call).map(reply))?;
         }
         Ok(edit.model.live.read().as_ref().is_some_and(|state| edit.is_checkpoint_due(state)))
     }
@@ -194,34 +217,40 @@ impl Service {
         edit.commit_with_segment(&self.store, segment)?;
         Ok(segment)
     }
-}
 
-/// Learns rows that are on disk, a few at a time. Without `coverage` it only reports.
-fn apply(edit: &mut Edit, rows: &Rows, coverage: Option<Coverage>) -> Result<Learned> {
-    let (batch, spec, live) = (&rows.batch, edit.record.learn_spec, &edit.model.live);
-    let unloaded = || Error::Internal("a model was unloaded while it learned".into());
-    let mut answers = Vec::new();
-    if coverage.is_some() {
-        let work = live.read().as_ref().ok_or_else(unloaded)?.learning_work(batch);
-        edit.writer.replay_work += work;
-        for some in ranges(batch.rows(), batch.rows().div_ceil(work.div_ceil(WORK_UNDER_LOCK))) {
-            let mut guard = live.write();
-            let state = Arc::make_mut(guard.as_mut().ok_or_else(unloaded)?);
-            for row in some {
-                answers.push(state.learn(batch, row, spec)?);
+    /// Learns admitted rows, a few at a time. Without `coverage` it only reports.
+    fn apply(
+        &self,
+        live: &Live,
+        spec: LearnSpec,
+        Rows { batch, .. }: &Rows,
+        coverage: Option<Coverage>,
+    ) -> Result<Learned> {
+        let unloaded = || Error::Internal("a model was unloaded while it learned".into());
+        let mut answers = Vec::new();
+        if coverage.is_some() {
+            let work = live.read().as_ref().ok_or_else(unloaded)?.learning_work(batch);
+            self.monitor.count_rows("learned", batch.rows());
+            for some in ranges(batch.rows(), batch.rows().div_ceil(work.div_ceil(WORK_UNDER_LOCK)))
+            {
+                let mut guard = live.write();
+                let state = Arc::make_mut(guard.as_mut().ok_or_else(unloaded)?);
+                for row in some {
+                    answers.push(state.learn(batch, row, spec)?);
+                }
+                parking_lot::RwLockWriteGuard::unlock_fair(guard);
             }
-            parking_lot::RwLockWriteGuard::unlock_fair(guard);
         }
+        let guard = live.read();
+        let State { version, learned_rows, progress, predictor } =
+            &**guard.as_ref().ok_or_else(unloaded)?;
+        Ok(Learned {
+            task: predictor.task,
+            version: *version,
+            learned_rows: *learned_rows,
+            answers: coverage.is_some().then_some(answers),
+            figures: progress.figures(predictor.task),
+            coverage: coverage.unwrap_or_default(),
+        })
     }
-    let guard = live.read();
-    let State { version, learned_rows, progress, predictor } =
-        &**guard.as_ref().ok_or_else(unloaded)?;
-    Ok(Learned {
-        task: predictor.task,
-        version: *version,
-        learned_rows: *learned_rows,
-        answers: coverage.is_some().then_some(answers),
-        figures: progress.figures(predictor.task),
-        coverage: coverage.unwrap_or_default(),
-    })
 }

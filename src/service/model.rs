@@ -19,13 +19,15 @@ pub struct Model {
     record: ArcSwap<ModelRecord>,
     /// What Predict uses, once it has been needed. Learn changes it in place, unless a long reader
     /// has kept a clone of the `Arc`.
-    pub live: RwLock<Option<Arc<State>>>,
+    pub live: Live,
     /// The last state that was wanted apart from the live one.
     pub other: ArcSwapOption<State>,
     pub waiting: Mutex<Vec<Waiting>>,
     pub last_used: AtomicU64,
     writer: Mutex<Writer>,
 }
+
+pub type Live = RwLock<Option<Arc<State>>>;
 
 /// What only the holder of the turn may touch.
 #[derive(Default)]

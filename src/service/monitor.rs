@@ -1,6 +1,7 @@
 //! Figures for Prometheus, and the log's lines for calls and jobs. Neither holds anything of a row.
 
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -18,6 +19,9 @@ pub struct Monitor {
     latencies: Family<Labels<1>, Histogram>,
     rows: Family<Labels<1>, Counter>,
     jobs: Family<Labels<1>, Counter>,
+    started: Instant,
+    /// Until how many milliseconds after `started` more rows to predict or learn are likely.
+    serving_until: AtomicU64,
 }
 
 impl Default for Monitor {
@@ -26,7 +30,7 @@ impl Default for Monitor {
         let latencies = Family::new_with_constructor(
             (|| Histogram::new(exponential_buckets(1.0 / 16384.0, 2.0, 21))) as fn() -> Histogram,
         );
-        Self { calls, latencies, rows, jobs }
+        Self { calls, latencies, rows, jobs, started: Instant::now(), serving_until: 0.into() }
     }
 }
 
@@ -47,6 +51,13 @@ impl Monitor {
 
     pub(super) fn count_rows(&self, action: &'static str, rows: usize) {
         self.rows.get_or_create(&[("action", action)]).inc_by(rows as u64);
+        if matches!(action, "predicted" | "learned") {
+            self.serving_until.store(self.started.elapsed().as_millis() as u64 + 1000, Relaxed);
+        }
+    }
+
+    pub(super) fn is_serving(&self) -> bool {
+        (self.started.elapsed().as_millis() as u64) < self.serving_until.load(Relaxed)
     }
 
     pub(super) fn job_ended(&self, job: &JobRecord) {
@@ -64,7 +75,7 @@ impl Monitor {
 impl Service {
     /// Every figure, in the OpenMetrics text format.
     pub fn measure(&self, bytes_in_flight: usize, streams: usize) -> String {
-        let Monitor { calls, latencies, rows, jobs } = &*self.monitor;
+        let Monitor { calls, latencies, rows, jobs, .. } = &*self.monitor;
         let mut registry = Registry::with_prefix("perceptd");
         registry.register("calls", "Calls that have ended", calls.clone());
         registry.register(

@@ -1,11 +1,12 @@
 //! The threads that run jobs.
 
+use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -23,6 +24,11 @@ use crate::store::{
 };
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+const YIELD_INTERVAL: Duration = Duration::from_micros(300);
+
+thread_local! {
+    static LAST_YIELD: Cell<Instant> = Cell::new(Instant::now());
+}
 
 impl Service {
     pub(super) fn start_workers(self: &Arc<Self>) -> Result<()> {
@@ -196,7 +202,7 @@ impl Service {
 /// starve it. Elsewhere than on Linux, priority belongs to the whole process.
 fn give_way() {
     #[cfg(target_os = "linux")]
-    rustix::process::nice(10).ok();
+    rustix::process::nice(5).ok();
 }
 
 /// Turns a job's progress into events, and tells it when to stop.
@@ -219,8 +225,12 @@ impl Observer for Reporter<'_> {
         if self.service.stopping.is_cancelled() {
             return Err(Error::ShuttingDown);
         }
-        // A call that is waiting for this core would otherwise wait out the whole time slice.
-        std::thread::yield_now();
+        // A call that is waiting for this core would otherwise wait out the whole time slice. But a
+        // busy process would take the rest of that slice too, so it is not given up needlessly.
+        if self.service.monitor.is_serving() && LAST_YIELD.get().elapsed() >= YIELD_INTERVAL {
+            std::thread::yield_now();
+            LAST_YIELD.set(Instant::now());
+        }
         let done = self.done.fetch_add(rows, Relaxed);
         if self.job.last_event().ok_or(Error::Cancelled)?.elapsed() >= PROGRESS_INTERVAL {
             let epoch = Some(self.epoch.load(Relaxed)).filter(|&epoch| epoch > 0);

@@ -9,6 +9,10 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use memchr::memchr;
+
+use super::Splitter;
+use crate::data::Strings;
 
 const BUFFER_BYTES: usize = 256 << 10;
 const HEAD_BYTES: usize = 256 << 10;
@@ -101,7 +105,7 @@ impl<R: Read> Read for PlainLineEnds<R> {
                 return if is_open { (&b"\n"[..]).read(buffer) } else { Ok(0) };
             }
             let mut previous = std::mem::replace(&mut self.previous, buffer[length - 1]);
-            if previous == b'\r' || buffer[..length].contains(&b'\r') {
+            if previous == b'\r' || memchr(b'\r', &buffer[..length]).is_some() {
                 let mut kept = 0;
                 for at in 0..length {
                     let byte = buffer[at];
@@ -127,27 +131,34 @@ impl<R: Read> Read for PlainLineEnds<R> {
 pub struct Lines {
     text: Box<dyn BufRead + Send>,
     line: String,
-    pub number: u64,
+    number: u64,
 }
 
 impl Lines {
     pub fn new(input: Input) -> Self {
         Self { text: input.text, line: String::new(), number: 0 }
     }
+}
 
-    /// The next line that is neither blank nor a comment.
-    pub fn next(&mut self) -> Result<Option<&str>> {
+impl Splitter for Lines {
+    /// Skips blank lines and comments.
+    fn split_row(&mut self, cells: &mut Strings) -> Result<bool> {
         loop {
             self.line.clear();
             self.number += 1;
             match self.text.read_line(&mut self.line) {
-                Ok(0) => return Ok(None),
-                Ok(_) if has_row(&self.line) => return Ok(Some(self.line.trim())),
+                Ok(0) => return Ok(false),
+                Ok(_) if has_row(&self.line) => break cells.push(self.line.trim()),
                 Ok(_) => {}
                 Err(error) if error.kind() == io::ErrorKind::InvalidData => bail!(NOT_UTF8),
                 Err(error) => return Err(error.into()),
             }
         }
+        Ok(true)
+    }
+
+    fn line(&self) -> u64 {
+        self.number
     }
 }
 

@@ -2,18 +2,22 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result, anyhow, bail};
+use hashbrown::HashMap;
 use prost_types::value::Kind as Json;
 use serde_json::{Map, Value};
 
 use super::input::{Input, Lines, has_row};
 use super::numerals::Numerals;
 use super::truth::{guess_task, set_truth, set_weight};
-use super::{Expected, FileOptions, Format, RowSource, Unplaced, absent_columns};
+use super::{Expected, FileOptions, Format, Parser, absent_columns};
 use crate::cli::layout::word;
 use crate::cli::note;
-use crate::data::{BatchBuilder, Cell, FileLayout, Kind, Schema, Task};
+use crate::data::{BatchBuilder, Cell, FileLayout, Kind, Strings, Task};
 use crate::error::quote;
 use crate::proto::Field;
 
@@ -90,23 +94,23 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
         columns: first.keys().cloned().collect(),
         label_column,
     });
-    let awaited = if is_closed {
-        kinds.keys().cloned().collect()
-    } else {
-        training.ignore.iter().cloned().collect()
-    };
-    let lines = Lines::new(input);
-    let rows = JsonLines {
-        lines,
+    let awaited = if is_closed { kinds.keys().cloned().collect() } else { training.ignore.clone() };
+    let awaited = awaited.into_iter().map(|name| (name, false.into())).collect();
+    let parser = JsonLines {
         numerals,
         truth,
         weight,
         ignored: training.ignore,
-        kinds,
+        kinds: kinds.into_iter().collect(),
         is_closed,
         awaited,
     };
-    Ok(Format { rows: Box::new(rows), decisions, layout })
+    Ok(Format {
+        splitter: Box::new(Lines::new(input)),
+        parser: Arc::new(parser),
+        decisions,
+        layout,
+    })
 }
 
 fn parse(line: &str) -> Result<Object> {
@@ -123,31 +127,21 @@ fn text(value: Option<&Value>) -> Cow<'_, str> {
 }
 
 struct JsonLines {
-    lines: Lines,
     numerals: Numerals,
     truth: Option<(String, Task)>,
     weight: Option<String>,
     ignored: Vec<String>,
     /// The kinds that the model or the user has fixed.
-    kinds: Schema,
+    kinds: HashMap<String, Kind>,
     /// Whether only those columns are read.
     is_closed: bool,
-    /// Members that some line must have, and none has had so far.
-    awaited: BTreeSet<String>,
+    /// Members that some line must have, and whether one has.
+    awaited: HashMap<String, AtomicBool>,
 }
 
-impl RowSource for JsonLines {
-    fn read_row(&mut self, batch: &mut BatchBuilder) -> Result<Option<usize>> {
-        let Some(line) = self.lines.next()? else {
-            return match self.awaited.first() {
-                None => Ok(None),
-                Some(_) if self.is_closed => Err(absent_columns(&self.awaited).into()),
-                Some(name) => {
-                    Err(Unplaced(format!("it has no member {} to ignore", quote(name))).into())
-                }
-            };
-        };
-        let (bytes, mut object) = (line.len(), parse(line)?);
+impl Parser for JsonLines {
+    fn add_row(&self, lines: &Strings, row: Range<usize>, batch: &mut BatchBuilder) -> Result<()> {
+        let mut object = parse(lines.get(row.start))?;
         if batch.rows() == 0 && self.is_closed {
             self.kinds.iter().try_for_each(|(name, &kind)| batch.declare(name, kind))?;
         }
@@ -164,7 +158,9 @@ impl RowSource for JsonLines {
             set_weight(batch, weight, &text(object.swap_remove(weight).as_ref()), &self.numerals)?;
         }
         for (name, value) in object {
-            self.awaited.remove(&name);
+            if let Some(is_met) = self.awaited.get(&name).filter(|is_met| !is_met.load(Relaxed)) {
+                is_met.store(true, Relaxed);
+            }
             match (self.kinds.get(&name), &value) {
                 (None, _) if self.is_closed => {}
                 _ if self.ignored.contains(&name) => {}
@@ -181,11 +177,17 @@ impl RowSource for JsonLines {
                 _ => protobuf(value).add_to(batch, &name)?,
             }
         }
-        Ok(Some(bytes))
+        Ok(())
     }
 
-    fn line(&self) -> u64 {
-        self.lines.number
+    fn finish(&self) -> Result<()> {
+        let unmet = self.awaited.iter().filter(|(_, is_met)| !is_met.load(Relaxed));
+        let unmet: BTreeSet<_> = unmet.map(|(name, _)| name).collect();
+        match unmet.first() {
+            None => Ok(()),
+            Some(_) if self.is_closed => Err(absent_columns(unmet)),
+            Some(name) => bail!("it has no member {} to ignore", quote(name)),
+        }
     }
 }
 

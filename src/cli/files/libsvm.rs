@@ -1,15 +1,18 @@
 //! LIBSVM: on each line a label, and then `index:value` pairs.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use atoi::FromRadix10Checked;
 
 use super::input::{Input, Lines, has_row};
 use super::numerals::Numerals;
 use super::truth::{guess_task, set_truth};
-use super::{Expected, FileOptions, Format, RowSource, absent_columns};
+use super::{Expected, FileOptions, Format, Parser, absent_columns};
 use crate::cli::layout::word;
 use crate::cli::note;
-use crate::data::{BatchBuilder, Cell, SPARSE, Task};
+use crate::data::{BatchBuilder, Cell, SPARSE, Strings, Task};
 use crate::error::quote;
 
 pub fn is_likely(head: &str) -> bool {
@@ -28,20 +31,26 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
         "a LIBSVM file has no columns for --ignore or --weight to name"
     );
     if expected.training().is_none() && expected.schema.keys().any(|name| name != SPARSE) {
-        return Err(absent_columns(expected.schema.keys().filter(|name| *name != SPARSE)).into());
+        return Err(absent_columns(expected.schema.keys().filter(|name| *name != SPARSE)));
     }
     let numerals = Numerals::plain(options);
     let labels = input.head.lines().filter(|line| has_row(line)).filter_map(|line| split(line).0);
     let task = expected.task.unwrap_or_else(|| guess_task(labels, &numerals));
     input.progress.suspend(|| note(format_args!("read as: LIBSVM ({})", word(task))));
-    let (lines, task) = (Lines::new(input), expected.needs_truth().then_some(task));
-    let rows = Box::new(Libsvm { lines, task, numerals, indices: Vec::new(), values: Vec::new() });
-    Ok(Format { rows, decisions: format!("LIBSVM {task:?} {:?}", options.encoding), layout: None })
+    let task = expected.needs_truth().then_some(task);
+    let (splitter, parser) = (Box::new(Lines::new(input)), Arc::new(Libsvm { task, numerals }));
+    Ok(Format {
+        splitter,
+        parser,
+        decisions: format!("LIBSVM {task:?} {:?}", options.encoding),
+        layout: None,
+    })
 }
 
 /// A line's label, if it has one, and its pairs.
 fn split(line: &str) -> (Option<&str>, &str) {
-    let line = line.split_once('#').map_or(line, |(data, _comment)| data).trim();
+    let line =
+        memchr::memchr(b'#', line.as_bytes()).map_or(line, |comment| &line[..comment]).trim();
     let (first, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
     if first.contains(':') { (None, line) } else { (Some(first), rest) }
 }
@@ -62,24 +71,19 @@ fn pair(text: &[u8]) -> Option<(u64, f64, &[u8])> {
 }
 
 struct Libsvm {
-    lines: Lines,
     /// `None` when labels are not wanted.
     task: Option<Task>,
     numerals: Numerals,
-    indices: Vec<u64>,
-    values: Vec<f64>,
 }
 
-impl RowSource for Libsvm {
-    fn read_row(&mut self, batch: &mut BatchBuilder) -> Result<Option<usize>> {
-        let Self { lines, task, numerals, indices, values } = self;
-        let Some(line) = lines.next()? else { return Ok(None) };
-        let (label, pairs) = split(line);
-        if let Some(task) = *task {
-            set_truth(batch, task, "label", label.unwrap_or_default(), numerals)?;
+impl Parser for Libsvm {
+    fn add_row(&self, lines: &Strings, row: Range<usize>, batch: &mut BatchBuilder) -> Result<()> {
+        let (label, pairs) = split(lines.get(row.start));
+        if let Some(task) = self.task {
+            set_truth(batch, task, "label", label.unwrap_or_default(), &self.numerals)?;
         }
-        indices.clear();
-        values.clear();
+        let (mut indices, mut values) =
+            (Vec::with_capacity(pairs.len() / 8), Vec::with_capacity(pairs.len() / 8));
         let mut rest = pairs.as_bytes().trim_ascii_start();
         while !rest.is_empty() {
             if let Some((index, value, after)) = pair(rest) {
@@ -99,11 +103,6 @@ impl RowSource for Libsvm {
             );
             rest = rest[field.len()..].trim_ascii_start();
         }
-        batch.set(SPARSE, Cell::Sparse { indices, values })?;
-        Ok(Some(line.len()))
-    }
-
-    fn line(&self) -> u64 {
-        self.lines.number
+        Ok(batch.set(SPARSE, Cell::Sparse { indices: &indices, values: &values })?)
     }
 }

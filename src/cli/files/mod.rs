@@ -13,33 +13,48 @@ mod numerals;
 mod options;
 mod quotes;
 mod reader;
+mod records;
 mod table;
 mod truth;
 
+use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 pub use options::{Expected, FileOptions, Purpose, TrainingColumns};
 pub use reader::Reader;
 
 use self::input::Input;
 use self::options::FileFormat;
-use crate::data::{BatchBuilder, FileLayout};
+use crate::data::{BatchBuilder, FileLayout, Strings};
 
 /// A file that has been understood.
 struct Format {
-    rows: Box<dyn RowSource + Send>,
+    splitter: Box<dyn Splitter>,
+    parser: Arc<dyn Parser>,
     /// Every decision that affects what the rows become.
     decisions: String,
     layout: Option<FileLayout>,
 }
 
-trait RowSource {
-    /// Sets the next row's cells and returns how many bytes it took, or `None` at the end.
-    fn read_row(&mut self, batch: &mut BatchBuilder) -> Result<Option<usize>>;
+/// Finds where rows begin and end, which only one thread can do.
+trait Splitter: Send {
+    /// Appends the next row's cells, or its line as one cell. Says whether there was a row.
+    fn split_row(&mut self, cells: &mut Strings) -> Result<bool>;
 
     /// The number of the line that was read last.
     fn line(&self) -> u64;
+}
+
+/// Reads the values in rows, on many threads at once.
+trait Parser: Send + Sync {
+    fn add_row(&self, cells: &Strings, row: Range<usize>, batch: &mut BatchBuilder) -> Result<()>;
+
+    /// Finds the faults that show only once every row has been added.
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub fn open(path: &Path, options: &FileOptions, expected: Expected) -> Result<Reader> {
@@ -70,14 +85,6 @@ fn guess_format(head: &str) -> FileFormat {
     }
 }
 
-/// A fault of the whole file, which no line is to blame for.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Unplaced(String);
-
-fn absent_columns<'a>(names: impl IntoIterator<Item = &'a String>) -> Unplaced {
-    Unplaced(format!(
-        "it lacks {}, which the model was trained on",
-        crate::error::list_quoted(names)
-    ))
+fn absent_columns<'a>(names: impl IntoIterator<Item = &'a String>) -> anyhow::Error {
+    anyhow!("it lacks {}, which the model was trained on", crate::error::list_quoted(names))
 }

@@ -39,8 +39,10 @@ impl QuoteCheck {
             return if self.state == State::Quoted { Err(self.runaway()) } else { Ok(()) };
         };
         let mut bytes = bytes;
-        if matches!(self.state, State::FieldStart | State::Unquoted) && !bytes.contains(&b'"') {
-            self.line += before_last.iter().filter(|&&byte| byte == b'\n').count() as u64;
+        if matches!(self.state, State::FieldStart | State::Unquoted)
+            && memchr::memchr(b'"', bytes).is_none()
+        {
+            self.line += memchr::memchr_iter(b'\n', before_last).count() as u64;
             bytes = &bytes[before_last.len()..];
         }
         for &byte in bytes {

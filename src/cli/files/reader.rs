@@ -1,4 +1,4 @@
-//! Turns a file's rows into messages, on a thread of their own.
+//! Turns a file's rows into messages: one thread splits them, and several parse them.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -6,26 +6,26 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use futures_util::Stream;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
+use tokio::task::JoinError;
 use tokio_stream::wrappers::ReceiverStream;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Format;
+use super::records::Records;
 use super::truth::Recount;
-use crate::data::{BLOCK_ROWS, BatchBuilder, FileLayout};
-use crate::error::{Error, Invalid};
+use crate::data::FileLayout;
 use crate::proto as pb;
 
-/// How much of the file goes into one message, at most.
-const CHUNK_BYTES: usize = 4 << 20;
+/// More parsers than this would only wait for the splitter.
+const MOST_THREADS: usize = 8;
 
 pub struct Reader {
     path: PathBuf,
     format: Format,
     progress: ProgressBar,
-    rows: usize,
     lines: LineNumbers,
     /// If the task was guessed from the head of the file, the labels since.
     pub(super) recount: Option<Recount>,
@@ -37,7 +37,7 @@ impl Reader {
             path: path.into(),
             format,
             progress,
-            rows: 0,
+
             recount: None,
             lines: LineNumbers { name, jumps: Arc::default() },
         }
@@ -64,53 +64,42 @@ impl Reader {
         Ok(format!("file-{:032x}", hash.digest128()))
     }
 
-    pub fn chunks(mut self) -> (impl Stream<Item = Result<pb::Columns>> + use<>, LineNumbers) {
-        let ((sender, chunks), lines) = (tokio::sync::mpsc::channel(2), self.lines.clone());
+    pub fn chunks(self) -> (impl Stream<Item = Result<pb::Columns>> + use<>, LineNumbers) {
+        let Self {
+            format: Format { mut splitter, parser, .. }, progress, lines, mut recount, ..
+        } = self;
+        let ((sender, split), jumps) = (tokio::sync::mpsc::channel(1), lines.jumps.clone());
         std::thread::spawn(move || {
-            while let Some(chunk) = self.next_chunk().transpose() {
-                let is_last = chunk.is_err();
-                if sender.blocking_send(chunk).is_err() || is_last {
-                    break;
-                }
+            let (mut rows, mut is_last) = (0, false);
+            while !is_last {
+                let records = Records::split(&mut *splitter, rows, &mut jumps.lock());
+                (rows, is_last) = (rows + records.len(), records.is_last());
+                is_last |= sender.blocking_send(records).is_err();
             }
-            self.progress.finish_and_clear();
+            progress.finish_and_clear();
         });
-        (ReceiverStream::new(chunks), lines)
-    }
 
-    fn next_chunk(&mut self) -> Result<Option<pb::Columns>> {
-        let (mut batch, mut bytes, earlier) = (BatchBuilder::default(), 0, self.rows);
-        let source = &mut self.format.rows;
-        let mut jumps = self.lines.jumps.lock();
-        while batch.rows() < BLOCK_ROWS
-            && bytes < CHUNK_BYTES
-            && batch.filled_bytes() < 4 * CHUNK_BYTES
-        {
-            let read =
-                source.read_row(&mut batch).map_err(|error| at_line(error, source.line()))?;
-            let Some(length) = read else { break };
-            batch.end_row().map_err(|error| at_line(error.into(), source.line()))?;
-            let lead = source.line() - self.rows as u64;
-            if jumps.last().is_none_or(|&(_, last)| last != lead) {
-                jumps.push((self.rows, lead));
+        let shared = parser.clone();
+        let parse = move |records: Records| {
+            let parser = shared.clone();
+            tokio::task::spawn_blocking(move || (records.is_last(), records.parse(&*parser)))
+        };
+        let check = move |parsed: Result<(bool, Result<Vec<pb::Columns>>), JoinError>| {
+            let (is_last, chunks) = parsed?;
+            let chunks = chunks?;
+            if let Some(recount) = &mut recount {
+                chunks.iter().try_for_each(|columns| recount.see(columns))?;
             }
-            self.rows += 1;
-            bytes += length;
-        }
-        let batch = batch.finish().map_err(|error| error.after_rows(earlier))?;
-        self.recount.iter_mut().try_for_each(|recount| recount.see(&batch))?;
-        Ok((batch.rows() > 0).then(|| (&batch).into()))
-    }
-}
-
-/// Says where in the file a fault is, in place of where in its batch.
-fn at_line(error: anyhow::Error, line: u64) -> anyhow::Error {
-    match error.downcast() {
-        Ok(Error::Invalid(invalid)) => anyhow!("line {line}, {}", Invalid { row: None, ..invalid }),
-        Ok(error) => anyhow!("line {line}: {error}"),
-        // A failure to read comes from a buffer ahead of the line.
-        Err(error) if error.is::<std::io::Error>() || error.is::<super::Unplaced>() => error,
-        Err(error) => error.context(format!("line {line}")),
+            if is_last {
+                parser.finish()?;
+            }
+            anyhow::Ok(stream::iter(chunks).map(Ok))
+        };
+        let threads = rayon::current_num_threads().min(MOST_THREADS);
+        (
+            ReceiverStream::new(split).map(parse).buffered(threads + 1).map(check).try_flatten(),
+            lines,
+        )
     }
 }
 

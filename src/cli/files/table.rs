@@ -1,5 +1,8 @@
 //! CSV, TSV and other delimited text.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use anyhow::{Result, anyhow, bail};
 
 use super::columns::{Columns, Use};
@@ -9,10 +12,10 @@ use super::input::{Input, NOT_UTF8};
 use super::numerals::Numerals;
 use super::quotes::{Checked, QuoteCheck};
 use super::truth::{set_truth, set_weight};
-use super::{Expected, FileOptions, Format, RowSource};
+use super::{Expected, FileOptions, Format, Parser, Splitter};
 use crate::cli::layout::{count, word};
 use crate::cli::note;
-use crate::data::{BatchBuilder, Cell, FileLayout, Kind};
+use crate::data::{BatchBuilder, Cell, FileLayout, Kind, Strings};
 use crate::error::{Error, Invalid, list_quoted, quote};
 
 /// How many rows decide what the columns hold.
@@ -48,10 +51,8 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
     let mut rows = Table {
         csv: dialect.reader(Checked(input.text, check)),
         record: csv::StringRecord::new(),
-        vector: Vec::new(),
         header: top.header,
-        numerals,
-        columns,
+        width: columns.names.len(),
         keeps_gaps: false,
         blank_lines: None,
     };
@@ -59,7 +60,12 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
         rows.read_record()?;
     }
     rows.keeps_gaps = !expected.needs_truth();
-    Ok(Format { rows: Box::new(rows), decisions, layout })
+    Ok(Format {
+        splitter: Box::new(rows),
+        parser: Arc::new(Cells { numerals, columns }),
+        decisions,
+        layout,
+    })
 }
 
 /// Whether the rows to predict for a model of one string column are just its values, whose commas
@@ -112,10 +118,8 @@ fn describe(
 struct Table {
     csv: csv::Reader<Checked>,
     record: csv::StringRecord,
-    vector: Vec<f64>,
     header: Option<Vec<String>>,
-    numerals: Numerals,
-    columns: Columns,
+    width: usize,
     /// Whether a row with nothing in it is still a row, so that predictions line up with the input.
     keeps_gaps: bool,
     /// If `record` has been read but not used, how many blank lines before it are yet to be rows.
@@ -132,7 +136,7 @@ impl Table {
                     _ => anyhow!(NOT_UTF8),
                 }
             })?;
-            let is_gap = self.keeps_gaps && self.record.len() == self.columns.names.len();
+            let is_gap = self.keeps_gaps && self.record.len() == self.width;
             if !found || is_gap || !is_blank(&self.record) {
                 return Ok(found);
             }
@@ -147,7 +151,7 @@ impl Table {
             if !self.read_record()? {
                 return Ok(None);
             }
-            if !self.keeps_gaps || self.columns.names.len() > 1 {
+            if !self.keeps_gaps || self.width > 1 {
                 return Ok(Some(false));
             }
             self.blank_lines =
@@ -163,14 +167,13 @@ impl Table {
     }
 }
 
-impl RowSource for Table {
-    fn read_row(&mut self, batch: &mut BatchBuilder) -> Result<Option<usize>> {
+impl Splitter for Table {
+    fn split_row(&mut self, cells: &mut Strings) -> Result<bool> {
         while let Some(is_blank_line) = self.advance()? {
             if !is_blank_line && self.is_at_header() {
                 continue;
             }
-            let Self { record, vector, numerals, columns, .. } = self;
-            let width = columns.names.len();
+            let (record, width) = (&self.record, self.width);
             if record.len() < width || record.iter().skip(width).any(|cell| !tidy(cell).is_empty())
             {
                 let found = count(record.len(), "field");
@@ -178,34 +181,44 @@ impl RowSource for Table {
                     "has {found} where the other lines have {width}; quote any field that holds the delimiter, and leave a missing one empty"
                 );
             }
-            vector.clear();
-            for ((cell, name), &used) in
-                record.iter().map(tidy).zip(&columns.names).zip(&columns.uses)
-            {
-                let cell = if is_blank_line { "" } else { cell };
-                let number = || numerals.read(cell).ok_or_else(|| not_a_number(name, cell));
-                match used {
-                    Use::Skip => {}
-                    Use::Number => batch.set(name, Cell::Number(number()?))?,
-                    Use::String => batch.set(
-                        name,
-                        Cell::String(if numerals.is_missing(cell) { "" } else { cell }),
-                    )?,
-                    Use::VectorPart => vector.push(number()?),
-                    Use::Truth(task) => set_truth(batch, task, name, cell, numerals)?,
-                    Use::Weight => set_weight(batch, name, cell, numerals)?,
-                }
+            if is_blank_line {
+                cells.push("");
+            } else {
+                let ends = (0..width).filter_map(|cell| Some(record.range(cell)?.end));
+                cells.push_joined(record.as_slice(), ends);
             }
-            if let Some(name) = &columns.vector {
-                batch.set(name, Cell::Vector(vector))?;
-            }
-            return Ok(Some(record.as_slice().len() + width));
+            return Ok(true);
         }
-        Ok(None)
+        Ok(false)
     }
 
     fn line(&self) -> u64 {
         self.csv.position().line() - 1 - self.blank_lines.map_or(0, |lines| lines + 1)
+    }
+}
+
+struct Cells {
+    numerals: Numerals,
+    columns: Columns,
+}
+
+impl Parser for Cells {
+    fn add_row(&self, cells: &Strings, row: Range<usize>, batch: &mut BatchBuilder) -> Result<()> {
+        let (Self { numerals, columns }, mut vector) = (self, Vec::new());
+        for ((at, name), &used) in row.zip(&columns.names).zip(&columns.uses) {
+            let cell = tidy(cells.get(at));
+            let number = || numerals.read(cell).ok_or_else(|| not_a_number(name, cell));
+            match used {
+                Use::Skip => {}
+                Use::Number => batch.set(name, Cell::Number(number()?))?,
+                Use::String => batch
+                    .set(name, Cell::String(if numerals.is_missing(cell) { "" } else { cell }))?,
+                Use::VectorPart => vector.push(number()?),
+                Use::Truth(task) => set_truth(batch, task, name, cell, numerals)?,
+                Use::Weight => set_weight(batch, name, cell, numerals)?,
+            }
+        }
+        Ok(columns.vector.iter().try_for_each(|name| batch.set(name, Cell::Vector(&vector)))?)
     }
 }
 

@@ -4,8 +4,9 @@ use anyhow::{Result, ensure};
 use hashbrown::HashSet;
 
 use super::numerals::Numerals;
-use crate::data::{Batch, BatchBuilder, Task, Truth};
+use crate::data::{BatchBuilder, Task};
 use crate::error::{Error, Invalid, quote, refuse};
+use crate::proto as pb;
 
 /// Fractions, or many whole numbers that do not just count classes from 0 or 1, are amounts.
 pub fn guess_task<'a>(cells: impl Iterator<Item = &'a str> + Clone, numerals: &Numerals) -> Task {
@@ -30,11 +31,11 @@ pub struct Recount {
 }
 
 impl Recount {
-    pub fn see(&mut self, batch: &Batch) -> Result<()> {
-        let Some(Truth::Labels(labels)) = batch.truth().filter(|_| !self.has_words) else {
+    pub fn see(&mut self, columns: &pb::Columns) -> Result<()> {
+        let Some(labels) = columns.labels.as_ref().filter(|_| !self.has_words) else {
             return Ok(());
         };
-        for label in labels.iter().collect::<HashSet<_>>() {
+        for label in &labels.values {
             match label.replace(',', ".").parse::<f64>() {
                 Ok(number) => self.fractions.extend((number.fract() != 0.0).then(|| label.into())),
                 Err(_) => self.has_words = true,

@@ -16,8 +16,10 @@ const PIECE_NUMBERS: usize = 1 << 17;
 
 #[derive(Default)]
 pub struct Blocks {
-    /// `BLOCK_ROWS` rows each, but for the last. `None` for one on disk.
+    /// `None` for one on disk.
     blocks: Vec<Option<(Encoded, Claim)>>,
+    /// How many rows each has, but for the last.
+    block_rows: usize,
     spill: OnceLock<Result<Spill>>,
     rows: usize,
     width: usize,
@@ -28,7 +30,8 @@ pub struct Blocks {
 impl Blocks {
     pub fn encode(samples: &dyn Samples, encoding: &Encoding, room: &Room) -> Result<Self> {
         let (rows, widths) = (samples.rows(), encoding.encoder.widths());
-        let mut all = Self { rows, width: widths.0, ..Self::default() };
+        let block_rows = block_rows(rows, widths.0);
+        let mut all = Self { rows, block_rows, width: widths.0, ..Self::default() };
         let spill =
             || all.spill.get_or_init(|| Spill::create(room.folder(), rows, widths)).as_ref();
         let encode = |rows: Range<usize>| {
@@ -67,7 +70,7 @@ impl Blocks {
             Ok((numbers + block.features.numbers(), claim.map(|claim| (block, claim))))
         };
         // Collected in two steps so that the error is always the earliest row's.
-        let blocks: Vec<Result<_>> = ranges(rows, BLOCK_ROWS).into_par_iter().map(encode).collect();
+        let blocks: Vec<Result<_>> = ranges(rows, block_rows).into_par_iter().map(encode).collect();
         for block in blocks {
             let (numbers, block) = block?;
             all.numbers += numbers;
@@ -85,7 +88,7 @@ impl Blocks {
     }
 
     fn resident(&self, row: usize) -> Option<&Encoded> {
-        self.blocks[row / BLOCK_ROWS].as_ref().map(|(block, _)| block)
+        self.blocks[row / self.block_rows].as_ref().map(|(block, _)| block)
     }
 
     /// Room for the rows that [`fetch`](Self::fetch) reads from disk.
@@ -108,7 +111,7 @@ impl Blocks {
         let (buffer, mut buffered) = (&*buffer, 0);
         Ok(runs.iter().map(move |run| {
             let (block, start) = match self.resident(run.start) {
-                Some(block) => (block, run.start % BLOCK_ROWS),
+                Some(block) => (block, run.start % self.block_rows),
                 None => {
                     buffered += run.len();
                     (buffer, buffered - run.len())
@@ -129,8 +132,10 @@ impl Blocks {
             (self.buffer(), (PIECE_NUMBERS * self.rows / (self.numbers + 1)).max(1));
         while !rows.is_empty() {
             let most = if self.resident(rows.start).is_some() { most } else { most.min(piece) };
-            let end =
-                rows.end.min(rows.start + most).min((rows.start + 1).next_multiple_of(BLOCK_ROWS));
+            let end = rows
+                .end
+                .min(rows.start + most)
+                .min((rows.start + 1).next_multiple_of(self.block_rows));
             self.fetch(std::slice::from_ref(&(rows.start..end)), &mut buffer)?
                 .try_for_each(&mut visit)?;
             rows.start = end;
@@ -139,7 +144,7 @@ impl Blocks {
     }
 
     pub fn scan_marks(&self, mut visit: impl FnMut(&[Mark])) -> Result<()> {
-        for rows in ranges(self.rows, BLOCK_ROWS) {
+        for rows in ranges(self.rows, self.block_rows) {
             let (block, mut read) = (self.resident(rows.start), Vec::new());
             if let (None, Some(spill)) = (block, self.spill()) {
                 spill.read_marks(rows, &mut read)?;
@@ -148,4 +153,10 @@ impl Blocks {
         }
         Ok(())
     }
+}
+
+/// Enough to fill several huge pages, while each thread still gets some blocks. No result depends on it.
+fn block_rows(rows: usize, width: usize) -> usize {
+    let most = (rows / (4 * rayon::current_num_threads())).min((1 << 23) / width.max(128));
+    most.max(1).next_multiple_of(BLOCK_ROWS)
 }

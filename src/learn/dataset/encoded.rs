@@ -89,6 +89,14 @@ impl<'a> Stretch<'a> {
     }
 
     #[inline(always)]
+    pub fn groups(self, size: usize) -> impl Iterator<Item = Self> {
+        let Self { block, rows: Range { start, end }, first } = self;
+        let group =
+            move |row| Self { block, rows: row..end.min(row + size), first: first + row - start };
+        (start..end).step_by(size).map(group)
+    }
+
+    #[inline(always)]
     pub fn all(self) -> impl Iterator<Item = Example<'a>> {
         let Self { block, rows, first } = self;
         let start = rows.start;

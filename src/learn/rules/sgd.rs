@@ -32,7 +32,7 @@ fn plan<'a>(Setup { spec, data, start, .. }: Setup<'a, '_>) -> Result<Plan<'a>> 
         rate,
         adaptive,
         l1: *spec.l1.get_or_insert(0.0),
-        l2: *spec.l2.get_or_insert(0.1),
+        l2: *spec.l2.get_or_insert(1.0),
     };
     if spec.max_epochs.is_none() {
         spec.patience.get_or_insert(5);
