@@ -1,6 +1,9 @@
 //! `perceptd serve`.
 
+use std::fs::DirBuilder;
+use std::io;
 use std::num::NonZeroUsize;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
@@ -32,6 +35,9 @@ pub struct Serve {
     /// How many threads each job may use. By default, one for each core.
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    /// Make a new data directory, and delete it with all that it holds once standard input ends or a signal comes.
+    #[arg(long)]
+    temporary: bool,
     /// How to write the log. PERCEPTD_LOG sets its level, as in perceptd=debug.
     #[arg(long, default_value = "text", value_name = "FORMAT")]
     pub log_format: LogFormat,
@@ -39,6 +45,30 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self, data_dir: PathBuf) -> Result<()> {
+        if !self.temporary {
+            return self.serve(data_dir, std::future::pending()).await;
+        }
+        let mut hang_up = signal(SignalKind::hangup())?;
+        let abandoned = async move {
+            let input = tokio::task::spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink()));
+            tokio::select! {
+                _ = input => {}
+                _ = hang_up.recv() => {}
+            }
+        };
+        let made = DirBuilder::new().mode(0o700).create(&data_dir);
+        made.with_context(|| {
+            format!("--temporary needs a new directory, and cannot make {}", data_dir.display())
+        })?;
+        let served = self.serve(data_dir.clone(), abandoned).await;
+        served.and(std::fs::remove_dir_all(&data_dir).map_err(Into::into))
+    }
+
+    async fn serve(
+        self,
+        data_dir: PathBuf,
+        abandoned: impl Future<Output = ()> + Send + 'static,
+    ) -> Result<()> {
         let security = self.security()?;
         let listener = TcpListener::bind(&self.listen).await;
         let listener = listener.with_context(|| format!("cannot listen on {}", self.listen))?;
@@ -49,6 +79,7 @@ impl Serve {
             tokio::select! {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
+                () = abandoned => {}
             }
             tracing::info!("stopping");
         };

@@ -122,6 +122,12 @@ impl Encoder {
         &self.schema
     }
 
+    /// Whether both give every row the same features.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let stored = |encoder| rmp_serde::to_vec(encoder).ok();
+        std::ptr::eq(self, other) || stored(self).is_some_and(|ours| Some(ours) == stored(other))
+    }
+
     /// How it reads each string column.
     pub fn roles(&self) -> impl Iterator<Item = (String, Role)> {
         self.sparse.iter().filter_map(|Placed { column, .. }| match column.terms {

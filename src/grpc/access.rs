@@ -168,7 +168,7 @@ macro_rules! addressed_by {
 addressed_by!(name: CreateModelRequest, GetModelRequest, DeleteModelRequest);
 addressed_by!(name: inference::ModelReadyRequest, inference::ModelMetadataRequest);
 addressed_by!(model_name: inference::ModelInferRequest);
-addressed_by!(model: GetCurvesRequest);
+addressed_by!(model: GetCurvesRequest, MergeVersionsRequest);
 addressed_by!(model: SetRetentionRequest, ListVersionsRequest, GetVersionRequest, DeleteVersionRequest);
 addressed_by!(model: SetServingVersionRequest, ExportModelRequest, ImportModelRequest);
 addressed_by!(model: GetWeightsRequest, SetWeightsRequest, PredictRequest, EvaluateRequest);

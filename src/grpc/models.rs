@@ -200,4 +200,13 @@ impl ModelService for Handlers {
         let version = self.0.offload(move |service| service.set_weights(&model, given)).await?;
         Ok(Response::new(pb::SetWeightsResponse { version: Some(version.into()) }))
     }
+
+    async fn merge_versions(
+        &self,
+        request: Request<pb::MergeVersionsRequest>,
+    ) -> Reply<pb::MergeVersionsResponse> {
+        let request = admit(request)?.into();
+        let version = self.0.offload(move |service| service.merge_versions(request)).await?;
+        Ok(Response::new(pb::MergeVersionsResponse { version: Some(version.into()) }))
+    }
 }

@@ -13,12 +13,14 @@ use crate::error::{Error, Result};
 /// Follows a job from the threads that run it.
 pub trait Observer: Sync {
     /// A pass over the rows begins: an epoch, or work before or after the epochs.
-    fn begin_pass(&self, epoch: Option<u32>);
+    fn begin_pass(&self, _epoch: Option<u32>) {}
     /// Some more rows of the pass are done. An error stops the job.
     fn advance(&self, rows: usize) -> Result<()>;
-    fn record(&self, epoch: Epoch);
-    fn note(&self, note: String);
-    fn tried(&self, trial: Trial);
+    fn record(&self, _epoch: Epoch) {}
+
+    fn note(&self, _note: String) {}
+
+    fn tried(&self, _trial: Trial) {}
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use super::dataset::{Dataset, Stretch};
 use super::driver::{Observer, Trainer};
 use super::planes::Planes;
 use super::random::Random;
-use super::step::{GROUP_ROWS, Judge, Rule, Tally};
+use super::step::{Judge, Rule, Tally};
 use crate::data::ranges;
 use crate::error::Result;
 use crate::kernel::{Simd, vectorised};
@@ -52,20 +52,20 @@ fn stripes(data: &Dataset) -> Vec<Range<usize>> {
 fn add_steps<S: Simd>(
     simd: S,
     rule: &impl Rule,
-    rows: Stretch,
+    mut rows: Stretch,
     planes: &Planes,
     judge: &mut Judge,
     sum: &mut Planes,
 ) {
     let count = planes.count();
     if count == 1 {
-        for group in rows.groups(GROUP_ROWS) {
-            judge.add_steps_of_rows(simd, rule, planes, group, sum);
+        while rows.len() > 0 {
+            judge.add_steps_of_rows(simd, rule, planes, &mut rows, sum);
         }
         return;
     }
-    for example in rows.counted() {
-        if judge.judge(simd, count, rule, planes, &example) {
+    for example in rows {
+        if example.counts() && judge.judge(simd, count, rule, planes, &example) {
             judge.steps.apply(simd, count, example.row, sum);
         }
     }

@@ -37,6 +37,19 @@ impl Loss {
         }
     }
 
+    /// Visits `0..count` in a loop that is compiled for this loss alone.
+    #[inline(always)]
+    pub fn repeat(self, count: usize, mut visit: impl FnMut(Self, usize)) {
+        macro_rules! loops {
+            ($($loss:ident),+) => {
+                match self {
+                    $(Self::$loss => for at in 0..count { visit(Self::$loss, at) },)+
+                }
+            };
+        }
+        loops!(Log, Hinge, SquaredHinge, Squared)
+    }
+
     /// About its second derivative near a fit, where most rows' class losses have flattened out.
     pub fn usual_curvature(self) -> f64 {
         self.curvature() * if self == Self::Squared { 1.0 } else { 0.25 }
@@ -63,6 +76,15 @@ impl Rule for Gradient {
     fn step(&self, score: f64, target: f64, example: &Example, _: &mut f32) -> Step {
         let ((loss, pull), weight) = (self.loss.at(score, target), f64::from(example.weight));
         Step::uniform(self.rate * weight * pull, weight * loss)
+    }
+
+    #[inline(always)]
+    fn repeat(&self, count: usize, mut visit: impl FnMut(&Self, usize)) {
+        self.loss.repeat(
+            count,
+            #[inline(always)]
+            |loss, at| visit(&Self { loss, ..*self }, at),
+        );
     }
 }
 

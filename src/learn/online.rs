@@ -46,19 +46,22 @@ impl<'a, R: Rule> Online<'a, R> {
         };
         let shares = match &share_out(data)[..] {
             [all] => vec![share(all.clone(), start)],
-            several => Vec::from_iter(several.iter().map(|planes| {
-                let mut part = Planes::zeros(planes.len(), data.widths);
-                part.copy_from(0, &start, planes.clone());
-                share(planes.clone(), part)
-            })),
+            several => Vec::from_iter(
+                several.iter().map(|planes| share(planes.clone(), start.part(planes.clone()))),
+            ),
         };
         Self { rule, data, shares }
     }
 
-    /// Adds penalties and, if asked, a rate for each weight.
-    pub fn descending(mut self, descent: Descent) -> Self {
-        for share in &mut self.shares {
-            share.rates = Some(Rates::new(descent, &share.learned.planes));
+    /// Adds penalties and, if asked, a rate for each weight, from these squared gradients or from none.
+    pub fn descending(mut self, descent: Descent, squares: Option<Planes>) -> Self {
+        for Share { planes, learned, rates, .. } in &mut self.shares {
+            let own = || {
+                squares
+                    .as_ref()
+                    .map_or_else(|| learned.planes.zeros_like(), |all| all.part(planes.clone()))
+            };
+            *rates = Some(Rates { descent, squares: descent.adaptive.then(own) });
         }
         self
     }

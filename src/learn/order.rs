@@ -60,10 +60,9 @@ impl<'a> Dealer<'a> {
         let (mut window, mut places) =
             (vec![Example::default(); self.places.len()], self.places.iter());
         for stretch in self.data.blocks.fetch(runs, buffer)? {
-            stretch
-                .all()
-                .zip(&mut places)
-                .for_each(|(example, &place)| window[place as usize] = example);
+            for example in stretch {
+                window[places.next().map_or(0, |&place| place as usize)] = example;
+            }
         }
         if self.data.is_weighted {
             window.retain(Example::counts);

@@ -69,6 +69,18 @@ impl Planes {
         self.biases[first..][..planes.len()].copy_from_slice(&other.biases[planes]);
     }
 
+    pub fn part(&self, planes: Range<usize>) -> Self {
+        let mut part = Self::zeros(planes.len(), self.matrix.widths());
+        part.copy_from(0, self, planes);
+        part
+    }
+
+    pub fn scaled(&self, scale: f64) -> Self {
+        let mut scaled = self.zeros_like();
+        scaled.add_scaled(scale, self);
+        scaled
+    }
+
     /// New planes, each a multiple of one of these or else zero.
     pub fn rearranged(&self, plan: &[Option<(usize, f32)>]) -> Self {
         let mut planes = Self::zeros(plan.len(), self.matrix.widths());

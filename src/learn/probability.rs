@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::exp::{exp, ln};
 use crate::error::Invalid;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Probabilities {
     /// Each score is its class's log odds against the rest.
     LogOdds,

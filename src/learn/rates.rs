@@ -13,16 +13,12 @@ pub struct Descent {
 }
 
 pub struct Rates {
-    descent: Descent,
+    pub descent: Descent,
     /// If adaptive, the sum of each weight's squared gradients. Its rate is `rate` over the root.
-    squares: Option<Planes>,
+    pub squares: Option<Planes>,
 }
 
 impl Rates {
-    pub fn new(descent: Descent, planes: &Planes) -> Self {
-        Self { descent, squares: descent.adaptive.then(|| planes.zeros_like()) }
-    }
-
     /// Adaptive steps are plain gradients; the others include the rate.
     #[inline(always)]
     pub fn apply<S: Simd>(

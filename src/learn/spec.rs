@@ -30,6 +30,7 @@ pub struct Spec {
     pub initial_planes: Vec<Plane>,
     pub initial_spread: Option<f64>,
     pub initial_version: Option<u32>,
+    pub keep_features: bool,
     pub loss: Option<Loss>,
     pub l1: Option<f64>,
     pub l2: Option<f64>,
@@ -51,8 +52,9 @@ impl Spec {
 
     /// Each class's weight, in the order of `classes`; none if they are all alike.
     pub(super) fn class_weights(&self, classes: &[String], samples: &Summary) -> Vec<f64> {
-        let balanced =
-            |class| samples.rows as f64 / (classes.len() as f64 * samples.labels[class] as f64);
+        let balanced = |class| {
+            samples.rows as f64 / (classes.len() as f64 * samples.labels[class].max(1) as f64)
+        };
         let weight = |class| {
             self.class_weights.get(class).unwrap_or(&1.0)
                 * if self.balance_classes { balanced(class) } else { 1.0 }

@@ -7,9 +7,6 @@ use super::dataset::{Dataset, Example, Stretch};
 use super::planes::Planes;
 use crate::kernel::{Adaptation, Row, Simd};
 
-/// The most rows that [`Judge::add_steps_of_rows`] takes.
-pub const GROUP_ROWS: usize = 32;
-
 pub trait Rule: Sync {
     /// Whether it keeps a number for each row and plane, in `memory`, and reports a `gap`.
     const REMEMBERS: bool = false;
@@ -17,6 +14,15 @@ pub trait Rule: Sync {
     /// `target` is ±1 for a class. This runs for every plane of every row, so it should be
     /// `#[inline(always)]` and choose between values, not between branches.
     fn step(&self, score: f64, target: f64, example: &Example, memory: &mut f32) -> Step;
+
+    /// Visits `0..count`. A rule whose step branches on a setting makes that a constant here, since
+    /// the loop can only then be vectorised.
+    #[inline(always)]
+    fn repeat(&self, count: usize, mut visit: impl FnMut(&Self, usize)) {
+        for at in 0..count {
+            visit(self, at);
+        }
+    }
 }
 
 /// w += `weights` × x, and b += `bias`.
@@ -165,22 +171,26 @@ impl Judge {
         planes.matrix.products(simd, example.row, products);
 
         let mut moves = false;
-        for plane in 0..count {
-            let score = f64::from(products[plane]) + biases[plane];
-            let target = target(classes.map(|classes| classes[plane]), example.truth);
-            let step = rule.step(score, target, example, &mut memories[plane]);
-            if R::REMEMBERS {
-                gaps[plane] += step.gap;
-            }
-            (weight_steps[plane], bias_steps[plane]) = (step.weights as f32, step.bias);
-            losses[plane] += step.loss;
-            mistakes[plane] += u64::from(is_mistake(score, target));
-            moves |= step.weights != 0.0;
-        }
+        rule.repeat(
+            count,
+            #[inline(always)]
+            |rule, plane| {
+                let score = f64::from(products[plane]) + biases[plane];
+                let target = target(classes.map(|classes| classes[plane]), example.truth);
+                let step = rule.step(score, target, example, &mut memories[plane]);
+                if R::REMEMBERS {
+                    gaps[plane] += step.gap;
+                }
+                (weight_steps[plane], bias_steps[plane]) = (step.weights as f32, step.bias);
+                losses[plane] += step.loss;
+                mistakes[plane] += u64::from(is_mistake(score, target));
+                moves |= step.weights != 0.0;
+            },
+        );
         moves
     }
 
-    /// Adds some rows' steps to `sum`, for one plane that stays still. The rule gets the rows
+    /// Adds the next few rows' steps to `sum`, for one plane that stays still. The rule gets the rows
     /// together, so that it runs in vector lanes as it does for many planes.
     #[inline(always)]
     pub fn add_steps_of_rows<S: Simd>(
@@ -188,29 +198,35 @@ impl Judge {
         simd: S,
         rule: &impl Rule,
         plane: &Planes,
-        rows: Stretch,
+        rows: &mut Stretch,
         sum: &mut Planes,
     ) {
+        const MOST: usize = 32;
         let (count, class) =
-            (rows.len().min(GROUP_ROWS), self.classes.as_ref().map(|classes| classes[0]));
-        let [mut scores, mut targets, mut steps, mut bias_steps, mut losses] =
-            [[0.0; GROUP_ROWS]; 5];
-        let mut weights = [0.0; GROUP_ROWS];
-        for (at, example) in (0..count).zip(rows.clone().all()) {
+            (rows.len().min(MOST), self.classes.as_ref().map(|classes| classes[0]));
+        let [mut scores, mut targets, mut steps, mut bias_steps, mut losses] = [[0.0; MOST]; 5];
+        let (mut weights, mut again) = ([0.0; MOST], rows.clone());
+        for at in 0..count {
+            let Some(example) = rows.next() else { break };
             plane.score(simd, example.row, &mut [0.0], &mut scores[at..=at]);
             (targets[at], weights[at]) = (target(class, example.truth), example.weight);
         }
+        rule.repeat(
+            count,
+            #[inline(always)]
+            |rule, at| {
+                let example = Example { weight: weights[at], ..Example::default() };
+                let step = rule.step(scores[at], targets[at], &example, &mut 0.0);
+                (steps[at], bias_steps[at], losses[at]) = (step.weights, step.bias, step.loss);
+            },
+        );
+        let mut upcoming = rows.clone();
         for at in 0..count {
-            let example = Example { weight: weights[at], ..Example::default() };
-            let step = rule.step(scores[at], targets[at], &example, &mut 0.0);
-            (steps[at], bias_steps[at], losses[at]) = (step.weights, step.bias, step.loss);
-        }
-        for (at, example) in (0..count).zip(rows.all()) {
-            if example.counts() {
-                self.losses[0] += losses[at];
-                self.mistakes[0] += u64::from(is_mistake(scores[at], targets[at]));
-            }
-            if example.counts() && steps[at] != 0.0 {
+            upcoming.next().unwrap_or_default().row.prefetch();
+            let Some(example) = again.next().filter(Example::counts) else { continue };
+            self.losses[0] += losses[at];
+            self.mistakes[0] += u64::from(is_mistake(scores[at], targets[at]));
+            if steps[at] != 0.0 {
                 sum.matrix.add_to_one(simd, 0, steps[at] as f32, example.row);
                 sum.biases[0] += bias_steps[at];
             }

@@ -38,6 +38,7 @@ struct Recipe {
     class_weights: Vec<f64>,
     /// The validation fraction and the seed.
     split: Option<(f64, u64)>,
+    keeps_features: bool,
 }
 
 impl Recipe {
@@ -47,7 +48,13 @@ impl Recipe {
             spec.class_weights(&classes, summary),
             spec.validation_fraction.map(|f| (f, spec.seed())),
         );
-        Ok(Self { features: spec.features.clone(), classes, class_weights, split })
+        Ok(Self {
+            features: spec.features.clone(),
+            classes,
+            class_weights,
+            split,
+            keeps_features: spec.keep_features,
+        })
     }
 }
 
@@ -70,15 +77,18 @@ pub struct Report {
 }
 
 impl Prepared {
+    /// `earlier` is the version that the spec starts from.
     pub fn new(
         samples: &dyn Samples,
         summary: &Summary,
         spec: &Spec,
+        earlier: Option<&Predictor>,
         room: &Room,
         observer: &dyn Observer,
     ) -> Result<Self> {
+        let kept = earlier.filter(|_| spec.keep_features).map(|earlier| earlier.encoder.clone());
         let Some(fraction) = spec.validation_fraction else {
-            return Self::of_parts(samples, None, summary, spec, room, observer);
+            return Self::of_parts((samples, None), summary, spec, kept, room, observer);
         };
         let held_out = Groups::of(samples, &spec.classes(summary)?, spec)?
             .hold_out(samples, fraction, spec)?;
@@ -88,35 +98,38 @@ impl Prepared {
                 "holds out no row of so few distinct ones; raise it or unset it"
             ));
         }
-        Self::of_parts(&Complement(&held_out), Some(&held_out), summary, spec, room, observer)
+        Self::of_parts(
+            (&Complement(&held_out), Some(&held_out)),
+            summary,
+            spec,
+            kept,
+            room,
+            observer,
+        )
     }
 
-    /// The encoder is fitted on `training` alone.
+    /// Unless one is kept, the encoder is fitted on `training` alone.
     pub(super) fn of_parts(
-        training: &dyn Samples,
-        held_out: Option<&dyn Samples>,
+        (training, held_out): (&dyn Samples, Option<&dyn Samples>),
         summary: &Summary,
         spec: &Spec,
+        kept: Option<Arc<Encoder>>,
         room: &Room,
         observer: &dyn Observer,
     ) -> Result<Self> {
         let recipe = Recipe::of(spec, summary)?;
         observer.begin_pass(None);
         let planes = Planes::count_for(recipe.classes.len());
-        let encoder = Encoder::fit(&Counted(training), &summary.schema, &spec.features, planes)?;
+        let fit = || Encoder::fit(&Counted(training), &summary.schema, &spec.features, planes);
+        let encoder = kept.map_or_else(|| fit().map(Arc::new), Ok)?;
         Planes::check_size(planes, &encoder)?;
         observer.begin_pass(None);
-        let encode = |samples, clip| {
-            let classes = recipe.classes.iter().map(String::as_str).zip(0..).collect();
-            let encoding =
-                Encoding { encoder: &encoder, classes, class_weights: &recipe.class_weights, clip };
-            Dataset::encode(samples, &encoding, room)
-        };
-        let data = encode(training, None)?;
-        // One wild cell would otherwise decide every comparison, and the calibration.
-        let held_out =
-            held_out.map(|rows| encode(rows, encoder.is_scaled().then_some(10.0))).transpose()?;
-        Ok(Self { recipe, encoder: Arc::new(encoder), data, held_out })
+        let encoding = || Encoding::new(&encoder, &recipe.classes, &recipe.class_weights);
+        let data = Dataset::encode(training, &encoding(), room)?;
+        let held_out = held_out
+            .map(|rows| Dataset::encode(rows, &encoding().for_held_out_rows(), room))
+            .transpose()?;
+        Ok(Self { recipe, encoder, data, held_out })
     }
 
     pub fn is_in_memory(&self) -> bool {
@@ -124,8 +137,10 @@ impl Prepared {
     }
 
     /// Whether preparing the same samples for this spec would give the same result.
-    pub fn suits(&self, summary: &Summary, spec: &Spec) -> bool {
+    pub fn suits(&self, summary: &Summary, spec: &Spec, earlier: Option<&Predictor>) -> bool {
+        let kept = earlier.filter(|_| spec.keep_features);
         Recipe::of(spec, summary).is_ok_and(|recipe| recipe == self.recipe)
+            && kept.is_none_or(|kept| kept.encoder.is_same(&self.encoder))
     }
 
     pub fn train(

@@ -10,6 +10,9 @@ impl Predictor {
     /// Planes that score as this predictor does, as far as `encoder` has its features. New features
     /// and classes start at zero.
     pub(super) fn planes_for(&self, encoder: &Encoder, classes: &[String]) -> Planes {
+        if *self.classes == classes && self.encoder.is_same(encoder) {
+            return self.planes.scaled(self.gain);
+        }
         let numbers: HashMap<_, _> = (0..self.planes.features())
             .map(|number| (self.encoder.feature(number).to_string(), number))
             .collect();

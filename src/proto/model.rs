@@ -9,7 +9,9 @@ use crate::data::{Declaration, FileLayout, Kind, LabelCounts, Role, Schema, Task
 use crate::error::{Invalid, Result};
 use crate::learn::LearnSpec;
 use crate::proto as pb;
-use crate::service::{ModelRecord, ModelView, NewModel, Retention, UploadRecord, VersionRecord};
+use crate::service::{
+    MergeRequest, ModelRecord, ModelView, NewModel, Retention, UploadRecord, VersionRecord,
+};
 
 wire_enum!(Task <=> Task: Classification, Regression);
 wire_enum!(Role <=> StringRole: Category, Text);
@@ -119,10 +121,12 @@ impl From<pb::FileLayout> for FileLayout {
 impl From<VersionRecord> for pb::Version {
     fn from(version: VersionRecord) -> Self {
         let mut training = version.training;
+        let spec = training.as_ref().map(|training| &training.spec);
+        let job = training.as_ref().map(|training| training.job).filter(|job| !job.is_nil());
         Self {
             number: version.number,
-            job_id: training.as_ref().map(|training| training.job.to_string()).unwrap_or_default(),
-            spec: training.as_ref().map(|training| (&training.spec).into()),
+            job_id: job.map(|job| job.to_string()).unwrap_or_default(),
+            spec: spec.filter(|spec| spec.algorithm.is_some()).map(Into::into),
             columns: columns(&version.schema, &version.roles),
             labels: version.classes,
             feature_count: version.feature_count,
@@ -131,7 +135,7 @@ impl From<VersionRecord> for pb::Version {
                 .as_mut()
                 .and_then(|training| training.validation.take())
                 .map(Into::into),
-            training_metrics: training.map(|training| training.metrics.into()),
+            training_metrics: job.and(training).map(|training| training.metrics.into()),
             create_time: timestamp(version.created),
         }
     }
@@ -165,5 +169,16 @@ impl pb::Version {
 impl From<pb::Retention> for Retention {
     fn from(pb::Retention { versions, jobs }: pb::Retention) -> Self {
         Self { versions: NonZeroU32::new(versions), jobs: NonZeroU32::new(jobs) }
+    }
+}
+
+impl From<pb::MergeVersionsRequest> for MergeRequest {
+    fn from(request: pb::MergeVersionsRequest) -> Self {
+        Self {
+            model: request.model,
+            parts: request.parts.iter().map(|part| (part.version, part.rows)).collect(),
+            validation_upload: request.validation_upload_id,
+            promotes: request.promote.unwrap_or(true),
+        }
     }
 }

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use uuid::Uuid;
 
 use super::active_job::ActiveJob;
+use super::merging::suit_to_version;
 use super::model::{Edit, Model};
 use super::{Page, PageRequest, Service};
 use crate::data::{Summary, limits};
@@ -71,10 +72,15 @@ impl Service {
             }
             ids => self.uploads(&model, ids)?,
         };
-        let samples = summarise(&uploads, learned.as_ref());
+        let mut samples = summarise(&uploads, learned.as_ref());
         samples.check_size()?;
-        spec.initial_version.map(|number| self.version(&model, number)).transpose()?;
-        let spec = suit_to_model(spec, &edit, &samples);
+        let earlier =
+            spec.initial_version.map(|number| self.version(&model, number)).transpose()?;
+        let spec = if spec.keep_features {
+            suit_to_version(spec, earlier, &mut samples)?
+        } else {
+            suit_to_model(spec, &edit, &samples)
+        };
         spec.check(&samples)?;
         let place = JobPlace { model: edit.record.id, turn: edit.next_turn() };
         let newest_first = uploads.iter().rev().map(|upload| upload.column_order.clone());

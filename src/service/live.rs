@@ -11,9 +11,9 @@ use crate::error::{Error, Result, quote};
 use crate::learn::{Answer, LearnSpec, Predictor};
 use crate::store::{Change, LogEntry, State};
 
-/// A checkpoint is due once a replay would take about this many multiplications, or 50 ms. For a
+/// A checkpoint is due once a replay would take about this many multiplications, or 20 to 200 ms. For a
 /// large model it waits until the work is worth the writing.
-const MOST_REPLAY_WORK: usize = 1 << 24;
+const MOST_REPLAY_WORK: usize = 1 << 27;
 
 /// Whether replayed rows need checking. A state that has accepted them once must never refuse them.
 #[derive(Clone, Copy, PartialEq)]

@@ -36,7 +36,7 @@ impl Service {
         file_layout.iter().try_for_each(FileLayout::check)?;
         let serve = |mut edit: super::model::Edit| {
             edit.record.file_layout = file_layout.or(edit.record.file_layout.take());
-            self.serve_given(edit, predictor.into_owned(), training)
+            self.add_given(edit, predictor.into_owned(), training, true)
         };
         // A new model is committed together with its version, so a crash cannot leave it empty.
         let naming = self.naming.lock();

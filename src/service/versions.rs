@@ -54,22 +54,25 @@ impl Service {
         let model = self.model(model)?;
         let edit = model.edit(&self.store)?;
         let predictor = Predictor::from_weights(given, &edit.record.schema())?;
-        let version = self.serve_given(edit, predictor, None)?;
+        let version = self.add_given(edit, predictor, None, true)?;
         self.make_room(&model);
         Ok(version)
     }
 
-    /// Serves a predictor exactly as it came from outside.
-    pub(super) fn serve_given(
+    /// Stores a predictor that no job made, and may serve it exactly as it is.
+    pub(super) fn add_given(
         &self,
         mut edit: Edit,
         predictor: Predictor,
         training: Option<Training>,
+        promotes: bool,
     ) -> Result<VersionRecord> {
         edit.record.admit(&predictor.shape())?;
         let (turn, learned) = (edit.next_turn(), edit.record.log.mark());
         let version = edit.add_version(&predictor, training, learned)?;
-        edit.serve(State::new(version.number, predictor), turn)?;
+        if promotes {
+            edit.serve(State::new(version.number, predictor), turn)?;
+        }
         self.prune(&mut edit)?;
         edit.commit(&self.store)?;
         Ok(version)

@@ -143,7 +143,15 @@ impl Service {
     fn train(&self, job: &ActiveJob) -> Result<Trained> {
         let record = job.record();
         let uploads = self.uploads(&job.model, &record.uploads)?;
-        let summary = summarise(&uploads, record.learned.as_ref());
+        let mut summary = summarise(&uploads, record.learned.as_ref());
+        let earlier = record
+            .spec
+            .initial_version
+            .map(|number| self.predictor(&job.model, number))
+            .transpose()?;
+        if let Some(kept) = earlier.as_ref().filter(|_| record.spec.keep_features) {
+            summary.add(&kept.shape());
+        }
         let reporter =
             Reporter { service: self, job, rows: record.rows, epoch: 0.into(), done: 0.into() };
         let open = || {
@@ -157,24 +165,26 @@ impl Service {
         let prepared = match self
             .prepared
             .get(&record)
-            .filter(|cached| cached.suits(&summary, &choice.spec))
+            .filter(|cached| cached.suits(&summary, &choice.spec, earlier.as_ref()))
         {
             Some(prepared) => prepared,
             None => {
                 // The old rows go first, so that both are never in memory at once.
                 self.prepared.clear();
-                Arc::new(Prepared::new(&open()?, &summary, &choice.spec, &room, &reporter)?)
+                Arc::new(Prepared::new(
+                    &open()?,
+                    &summary,
+                    &choice.spec,
+                    earlier.as_ref(),
+                    &room,
+                    &reporter,
+                )?)
             }
         };
         // Keeping the others would hold on to disk space.
         if prepared.is_in_memory() {
             self.prepared.keep(&record, &prepared);
         }
-        let earlier = record
-            .spec
-            .initial_version
-            .map(|number| self.predictor(&job.model, number))
-            .transpose()?;
         prepared.train(choice, earlier.as_ref(), &reporter)
     }
 

@@ -283,9 +283,10 @@ pub struct VersionRecord {
     pub mark: LogMark,
 }
 
-/// How a job made a version.
+/// How a job or a merge made a version.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Training {
+    /// Nil after a merge, which has no training metrics either.
     pub job: Uuid,
     pub spec: Spec,
     pub metrics: Metrics,

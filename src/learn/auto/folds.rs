@@ -9,7 +9,7 @@ use crate::data::{Loaded, Samples, Subset, Summary};
 use crate::error::Result;
 use crate::kernel::vectorised;
 use crate::learn::dataset::{Dataset, Room};
-use crate::learn::driver::{Epoch, Observer};
+use crate::learn::driver::Observer;
 use crate::learn::held_out::{HeldOut, Standing};
 use crate::learn::planes::Planes;
 use crate::learn::random::Random;
@@ -126,10 +126,10 @@ impl<'a> Folds<'a> {
         let prepare = |fold: usize| {
             let held_out = Subset { all: &self.sample, rows: self.parts[fold][0].clone() };
             Prepared::of_parts(
-                &self.training(fold),
-                Some(&held_out),
+                (&self.training(fold), Some(&held_out)),
                 self.summary,
                 &spec,
+                None,
                 self.room,
                 quiet,
             )
@@ -213,7 +213,7 @@ pub fn residuals(spec: &Spec, data: &Dataset, planes: &Planes) -> Result<Vec<f32
     let (mut products, mut scores) = (vec![0.0; planes.count()], vec![0.0; planes.count()]);
     let mut residuals = Vec::with_capacity(data.rows * planes.count());
     data.scan(0..data.rows, |rows| {
-        for example in rows.all() {
+        for example in rows {
             vectorised!(simd => planes.score(simd, example.row, &mut products, &mut scores));
             for (&score, class) in scores.iter().zip(data.classes.saturating_sub(planes.count())..)
             {
@@ -232,15 +232,7 @@ pub fn residuals(spec: &Spec, data: &Dataset, planes: &Planes) -> Result<Vec<f32
 struct Quiet<'a>(&'a dyn Observer);
 
 impl Observer for Quiet<'_> {
-    fn begin_pass(&self, _epoch: Option<u32>) {}
-
     fn advance(&self, _rows: usize) -> Result<()> {
         self.0.advance(0)
     }
-
-    fn record(&self, _epoch: Epoch) {}
-
-    fn note(&self, _note: String) {}
-
-    fn tried(&self, _trial: Trial) {}
 }

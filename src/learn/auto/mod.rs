@@ -47,7 +47,8 @@ pub fn choose<S: Samples>(
     observer: &dyn Observer,
 ) -> Result<Choice> {
     let is_auto = matches!(asked.algorithm, None | Some(Algorithm::Auto));
-    let searches_features = asked.features.level.map_or(is_auto, |level| level == Level::Auto);
+    let searches_features =
+        !asked.keep_features && asked.features.level.map_or(is_auto, |level| level == Level::Auto);
     if !is_auto && !searches_features {
         return Ok(Choice { spec: asked.clone(), held_out: None });
     }

@@ -91,7 +91,7 @@ pub fn for_truth_table(
         return Ok(Vec::new());
     }
     let misfit = |spec: &Spec| {
-        let data = Prepared::of_parts(samples, None, summary, spec, room, observer)?.data;
+        let data = Prepared::of_parts((samples, None), summary, spec, None, room, observer)?.data;
         let (planes, _) = solve(spec, spec.l2.unwrap_or(1.0), &data, None, observer)?;
         Result::<f64>::Ok(
             residuals(spec, &data, &planes)?.iter().map(|&r| f64::from(r * r)).sum::<f64>()

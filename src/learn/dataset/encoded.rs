@@ -26,13 +26,25 @@ pub struct Encoded {
 
 /// How samples become encoded rows.
 pub struct Encoding<'a> {
-    pub encoder: &'a Encoder,
+    pub(super) encoder: &'a Encoder,
     /// Each class's position.
-    pub classes: HashMap<&'a str, usize>,
+    pub(super) classes: HashMap<&'a str, usize>,
     /// What each class's rows' weights are multiplied by; empty if by nothing.
-    pub class_weights: &'a [f64],
+    pub(super) class_weights: &'a [f64],
     /// The greatest size that a feature may have.
-    pub clip: Option<f32>,
+    clip: Option<f32>,
+}
+
+impl<'a> Encoding<'a> {
+    pub fn new(encoder: &'a Encoder, classes: &'a [String], class_weights: &'a [f64]) -> Self {
+        let classes = classes.iter().map(String::as_str).zip(0..).collect();
+        Self { encoder, classes, class_weights, clip: None }
+    }
+
+    /// One wild cell would otherwise decide every comparison, and the calibration.
+    pub fn for_held_out_rows(self) -> Self {
+        Self { clip: self.encoder.is_scaled().then_some(10.0), ..self }
+    }
 }
 
 impl Encoded {
@@ -88,31 +100,21 @@ impl<'a> Stretch<'a> {
         self.rows.len()
     }
 
-    #[inline(always)]
-    pub fn groups(self, size: usize) -> impl Iterator<Item = Self> {
-        let Self { block, rows: Range { start, end }, first } = self;
-        let group =
-            move |row| Self { block, rows: row..end.min(row + size), first: first + row - start };
-        (start..end).step_by(size).map(group)
-    }
-
-    #[inline(always)]
-    pub fn all(self) -> impl Iterator<Item = Example<'a>> {
-        let Self { block, rows, first } = self;
-        let start = rows.start;
-        rows.map(
-            #[inline(always)]
-            move |row| {
-                let Mark { truth, weight, squared_norm } = block.marks[row];
-                let (row, position) = (block.features.row(row), (first + row - start) as u32);
-                Example { row, truth, weight, squared_norm, position }
-            },
-        )
-    }
-
     /// The rows that have any weight.
     #[inline(always)]
     pub fn counted(self) -> impl Iterator<Item = Example<'a>> {
-        self.all().filter(Example::counts)
+        self.filter(Example::counts)
+    }
+}
+
+impl<'a> Iterator for Stretch<'a> {
+    type Item = Example<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Example<'a>> {
+        let (row, position) = (self.rows.next()?, self.first as u32);
+        let Mark { truth, weight, squared_norm } = self.block.marks[row];
+        self.first += 1;
+        Some(Example { row: self.block.features.row(row), truth, weight, squared_norm, position })
     }
 }

@@ -145,6 +145,16 @@ impl Dataset {
         Ok(squares.into_iter().map(move |squares| l2 + scale * squares))
     }
 
+    /// The same for every plane, and along the biases too.
+    pub fn curvature_planes(&self, loss: Loss, l2: f64) -> Result<Planes> {
+        let mut planes = Planes::zeros(self.planes(), self.widths);
+        for (feature, curvature) in self.curvatures(loss, l2)?.enumerate() {
+            (0..planes.count()).for_each(|plane| planes.set_weight(plane, feature, curvature));
+        }
+        planes.biases.fill(loss.usual_curvature() * self.mean_weight * self.rows as f64);
+        Ok(planes)
+    }
+
     /// A row's weight without its class's.
     pub fn own_weight(&self, example: &Example) -> f64 {
         let of_class =
@@ -186,8 +196,7 @@ impl Dataset {
         let (runs, mut buffer) =
             (Vec::from_iter(positions.map(|row| row..row + 1)), self.blocks.buffer());
         for runs in runs.chunks(self.lookahead) {
-            let examples: Vec<_> =
-                self.blocks.fetch(runs, &mut buffer)?.flat_map(Stretch::all).collect();
+            let examples: Vec<_> = self.blocks.fetch(runs, &mut buffer)?.flatten().collect();
             examples.iter().for_each(|example| example.row.prefetch());
             examples.iter().try_for_each(&mut visit)?;
         }

@@ -64,6 +64,29 @@ impl Optimiser {
         }
     }
 
+    /// About how many rows it was trained on, or 1 if on none.
+    pub(in crate::learn) fn rows(&self) -> f64 {
+        let rows = self.bias_stiffness / (self.loss.usual_curvature() * self.usual_weight);
+        if rows.is_finite() { rows.round().max(1.0) } else { 1.0 }
+    }
+
+    /// The curvature along each weight, had it been trained on this many rows.
+    pub(in crate::learn) fn curvatures(&self, rows: f64) -> impl Iterator<Item = f32> {
+        let scale = (rows / self.rows()) as f32;
+        self.stiffness.iter().map(move |&exponent| scale * power_of_two(exponent))
+    }
+
+    /// One like it, for other planes.
+    pub(in crate::learn) fn with_curvatures(&self, curvatures: Vec<f32>, rows: f64) -> Self {
+        let fresh = Self::new(
+            self.loss,
+            self.unit,
+            curvatures.into_iter(),
+            (rows as usize, self.usual_weight),
+        );
+        Self { is_joint: self.is_joint, targets: self.targets, ..fresh }
+    }
+
     pub(in crate::learn) fn is_sound(&self, planes: &Planes) -> bool {
         let is_alike = |squares: &Planes| {
             (squares.count(), squares.matrix.widths()) == (planes.count(), planes.matrix.widths())
@@ -84,7 +107,7 @@ impl Optimiser {
         let square = |stiffness: f64| (RATE * OVERLAP * stiffness).powi(2).min(self.most_squares());
         let mut squares = planes.zeros_like();
         for (feature, &exponent) in self.stiffness.iter().enumerate() {
-            let value = square(f32::from_bits(u32::from(exponent) << 23).into()) as f32;
+            let value = square(power_of_two(exponent).into()) as f32;
             (0..planes.count()).for_each(|plane| squares.set_weight(plane, feature, value));
         }
         squares.biases.fill(square(self.bias_stiffness));
@@ -95,6 +118,10 @@ impl Optimiser {
     fn most_squares(&self) -> f64 {
         (RATE * self.loss.curvature() / FLOOR).powi(2)
     }
+}
+
+fn power_of_two(exponent: u8) -> f32 {
+    f32::from_bits(u32::from(exponent) << 23)
 }
 
 impl Predictor {

@@ -95,8 +95,7 @@ fn steepest_curvature(Setup { data, observer, .. }: &Setup) -> Result<f64> {
     image.randomise(1.0, &mut Random::new(0, 0));
     // The start's share of the steepest direction is about 1/√features, and must come to dominate.
     for _ in 0..(image.features() + 1).ilog2() / 2 + 6 {
-        let mut direction = image.zeros_like();
-        direction.add_scaled(image.norm().recip(), &image);
+        let direction = image.scaled(image.norm().recip());
         observer.begin_pass(None);
         image = sum_steps(&Hessian(upper_bound.recip()), data, &direction, *observer)?.0;
     }

@@ -32,7 +32,8 @@ fn plan<'a>(Setup { spec, data, start, .. }: Setup<'a, '_>) -> Result<Plan<'a>> 
         rate,
         adaptive,
         l1: *spec.l1.get_or_insert(0.0),
-        l2: *spec.l2.get_or_insert(1.0),
+        // Short rows, such as texts, need large weights.
+        l2: *spec.l2.get_or_insert((0.1 * data.mean_squared_norm).clamp(0.1, 1.0)),
     };
     if spec.max_epochs.is_none() {
         spec.patience.get_or_insert(5);
@@ -40,9 +41,16 @@ fn plan<'a>(Setup { spec, data, start, .. }: Setup<'a, '_>) -> Result<Plan<'a>> 
     let start = if spec.gives_start() { start } else { data.flat_planes(loss) };
     let untrained =
         data.mean_weight * (data.rows * data.planes()) as f64 * data.target_deviation.powi(2);
+    // From nothing, each weight's first step is a whole `rate` long, which would undo given weights.
+    // An epoch near a fit leaves squared gradients that add up to about the curvature.
+    let squares = (adaptive && spec.gives_start())
+        .then(|| data.curvature_planes(loss, descent.l2))
+        .transpose()?;
+    let squares = squares
+        .map(|curvatures| curvatures.scaled(data.mean_weight * data.target_deviation.powi(2)));
     let trainer =
         Online::new(Gradient { loss, rate: if adaptive { 1.0 } else { rate } }, data, start, false)
-            .descending(descent);
+            .descending(descent, squares);
     Ok(Plan {
         ceiling: if spec.gives_start() { f64::MAX } else { 100.0 * untrained },
         has_log_odds: loss == Loss::Log,

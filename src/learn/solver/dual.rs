@@ -113,4 +113,14 @@ impl Rule for Coordinate {
             gap: weight * gap,
         }
     }
+
+    #[inline(always)]
+    fn repeat(&self, count: usize, mut visit: impl FnMut(&Self, usize)) {
+        let with = |loss| Self { problem: Problem { loss, ..self.problem }, ..*self };
+        self.problem.loss.repeat(
+            count,
+            #[inline(always)]
+            |loss, at| visit(&with(loss), at),
+        );
+    }
 }

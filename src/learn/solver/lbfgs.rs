@@ -154,12 +154,12 @@ impl Trainer for Lbfgs<'_> {
 }
 
 fn ease(problem: Problem, data: &Dataset) -> Result<Planes> {
-    let mut ease = Planes::zeros(data.planes(), data.widths);
     // Without the factor, rare features that overlap would all overshoot together.
-    for (feature, curvature) in data.curvatures(problem.loss, 10.0 * problem.l2)?.enumerate() {
-        (0..ease.count()).for_each(|plane| ease.set_weight(plane, feature, curvature.recip()));
-    }
-    ease.biases
-        .fill((problem.loss.usual_curvature() * data.mean_weight * data.rows as f64).recip());
+    let mut ease = data.curvature_planes(problem.loss, 10.0 * problem.l2)?;
+    let weights = ease.matrix.flat_mut().iter_mut();
+    weights
+        .filter(|curvature| **curvature > 0.0)
+        .for_each(|curvature| *curvature = curvature.recip());
+    ease.biases.iter_mut().for_each(|curvature| *curvature = curvature.recip());
     Ok(ease)
 }

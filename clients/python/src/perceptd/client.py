@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,9 @@ from .connection import METHODS, Connection, Fields, Message
 from .errors import JobFailed, PerceptdError
 from .progress import Progress
 from .spec import training_spec
-from .table import CHUNK_ROWS, Data, Table
+from .table import CHUNK_ROWS, Data, Table, Task
 
 AnyClient = TypeVar("AnyClient", bound="Client")
-Task = Literal["classification", "regression"]
 TASKS: dict[int, Task] = {1: "classification", 2: "regression"}
 KINDS = {1: "numbers", 2: "strings", 3: "vectors", 4: "sparse"}
 # Half of the server's usual limit on the class scores in a reply.
@@ -120,28 +119,29 @@ class Client:
         *,
         weights: Data = None,
         task: Task | None = None,
+        uploads: Iterable[int] = (),
         promote: bool = True,
         **settings: Any,
     ) -> Message:
-        """Trains on these rows, or else on all that the model has, and returns the finished `Job`.
+        """Trains on these rows and uploads, or else on all samples, and returns the finished `Job`.
 
         The settings are a `TrainingSpec`'s fields. The same rows are stored only once.
         Ctrl-C cancels the job.
         """
         spec = training_spec(settings)
-        uploads, is_new = [], False
+        uploads, is_new = list(uploads), False
         if x is not None or y is not None:
             table = self._lesson(model, x, y, weights, task)
             fingerprint = table.fingerprint()
             stored = self._retry("ListUploads", model=model, request_id=fingerprint).uploads
             is_new = not stored
-            uploads = [self._store(model, table, fingerprint) if is_new else stored[0].id]
+            uploads.append(self._store(model, table, fingerprint) if is_new else stored[0].id)
         request = {"model": model, "spec": spec, "upload_ids": uploads, "promote": promote}
         try:
             job = self._retry("StartJob", request_id=str(uuid.uuid4()), **request).job
         except PerceptdError as error:
             if is_new and error.code in ("INVALID_ARGUMENT", "FAILED_PRECONDITION"):
-                self.call("DeleteUpload", model=model, id=uploads[0])
+                self.call("DeleteUpload", model=model, id=uploads[-1])
             raise
         try:
             job = self._wait(job.id)

@@ -39,21 +39,20 @@ def vectors(matrix: Array) -> Column:
     return Column("vectors", lambda rows: {"width": width, "numbers": pack(matrix[rows])}, size)
 
 
-def sparse(matrix: Any) -> Column:
-    """From a SciPy CSR matrix."""
-    is_wide = matrix.shape[1] > 1 << 32
-    field, index = ("indices_u64", "<u8") if is_wide else ("indices_u32", "<u4")
+def sparse(offsets: Array, indices: Array, values: Array, width: int) -> Column:
+    """From compressed sparse rows."""
+    field, index = ("indices_u64", "<u8") if width > 1 << 32 else ("indices_u32", "<u4")
 
     def encode(rows: slice) -> Fields:
-        offsets = matrix.indptr[rows.start : rows.stop + 1]
-        entries = slice(offsets[0], offsets[-1])
+        starts = offsets[rows.start : rows.stop + 1]
+        entries = slice(starts[0], starts[-1])
         return {
-            "offsets": (offsets - offsets[0]).astype("<u4").tobytes(),
-            field: matrix.indices[entries].astype(index).tobytes(),
-            "values": pack(matrix.data[entries]),
+            "offsets": (starts - starts[0]).astype("<u4").tobytes(),
+            field: indices[entries].astype(index).tobytes(),
+            "values": pack(values[entries]),
         }
 
-    return Column("sparse", encode, 12 * np.diff(matrix.indptr).astype(np.int64) + 4)
+    return Column("sparse", encode, 12 * np.diff(offsets).astype(np.int64) + 4)
 
 
 def strings(values: list[str]) -> Column:

@@ -40,7 +40,7 @@ class Connection:
     ) -> None:
         server = server or os.environ.get("PERCEPTD_SERVER") or "localhost:50051"
         token = token or os.environ.get("PERCEPTD_TOKEN")
-        ca_cert = ca_cert or os.environ.get("PERCEPTD_CA_CERT")
+        ca_cert = os.environ.get("PERCEPTD_CA_CERT") if ca_cert is None else ca_cert
         self._address = server.removeprefix("https://").removeprefix("http://")
         if ca_cert or server.startswith("https://"):
             trusted = grpc.ssl_channel_credentials(Path(ca_cert).read_bytes() if ca_cert else None)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,8 +15,9 @@ CHUNK_ROWS = 65_536
 # More distinct whole numbers than this could as well be amounts as classes.
 MOST_GUESSED_CLASSES = 20
 
-# A pandas DataFrame, a NumPy array, a SciPy sparse matrix, or a list of texts or of rows.
+# A pandas DataFrame, an Arrow table, a NumPy array, a SciPy sparse matrix, or a list of texts or of rows.
 Data = Any
+Task = Literal["classification", "regression"]
 
 
 class Table:
@@ -76,7 +77,8 @@ class Table:
 
 def features(x: Data, known_kinds: Callable[[], dict[str, str]]) -> tuple[int, dict[str, Column]]:
     if hasattr(x, "tocsr"):
-        return x.shape[0], {"sparse": columns.sparse(x.tocsr())}
+        rows = x.tocsr()
+        return x.shape[0], {"sparse": columns.sparse(rows.indptr, rows.indices, rows.data, x.shape[1])}
     if hasattr(x, "iloc") and x.ndim == 2:
         known = known_kinds()
         found = {
@@ -85,6 +87,10 @@ def features(x: Data, known_kinds: Callable[[], dict[str, str]]) -> tuple[int, d
         if len(found) < x.shape[1]:
             raise ValueError("two of x's columns have the same name")
         return len(x), found
+    if hasattr(x, "column_names"):
+        from .arrow import of_table
+
+        return x.num_rows, of_table(x, known_kinds())
     if np.ma.isMaskedArray(x):
         x = np.ma.filled(x.astype(np.float64), np.nan)
     # NumPy would pad every text to the longest, and turn the numbers among them into strings.
@@ -113,7 +119,7 @@ def features(x: Data, known_kinds: Callable[[], dict[str, str]]) -> tuple[int, d
     return len(array), found
 
 
-def guess_task(values: Array) -> str:
+def guess_task(values: Array) -> Task:
     if values.dtype == object:
         if columns.of_objects("y", values.tolist(), None).kind == "strings":
             return "classification"

@@ -1,0 +1,5 @@
+"""Training on a Spark DataFrame, by iterative parameter mixing (McDonald, Hall and Mann, 2010)."""
+
+from .training import Fit, fit
+
+__all__ = ["Fit", "fit"]

@@ -1,0 +1,135 @@
+//! Versions that share their features: training more of them, and merging them.
+
+use uuid::Uuid;
+
+use super::Service;
+use crate::data::{Summary, Task, limits};
+use crate::error::{Error, Invalid, Result, list_quoted, refuse};
+use crate::features::FeatureSpec;
+use crate::learn::{Merger, Metrics, Observer, Room, Spec};
+use crate::store::{Training, VersionRecord};
+
+const MOST_PARTS: usize = 10_000;
+
+pub struct MergeRequest {
+    pub model: String,
+    /// Each version, and how many rows it stands for.
+    pub parts: Vec<(u32, Option<f64>)>,
+    pub validation_upload: Option<u32>,
+    pub promotes: bool,
+}
+
+impl Service {
+    pub fn merge_versions(&self, request: MergeRequest) -> Result<VersionRecord> {
+        let MergeRequest { model, parts, validation_upload, promotes } = request;
+        if !(1..=MOST_PARTS).contains(&parts.len()) {
+            refuse!(Invalid::field("parts", format!("must name from 1 to {MOST_PARTS} versions")));
+        }
+        if parts.iter().flat_map(|(_, rows)| rows).any(|rows| !(1e-6..=1e15).contains(rows)) {
+            refuse!(Invalid::field("rows", "must be from 1e-6 to 1e15"));
+        }
+        let model = self.model(&model)?;
+        let first = self.version(&model, parts[0].0)?;
+        let mut merger = Merger::like(self.predictor(&model, first.number)?);
+        for (number, rows) in parts {
+            self.advance(0)?;
+            merger.add(&self.predictor(&model, number)?, rows)?;
+        }
+        let mut predictor = merger.finish()?;
+
+        let spec =
+            first.training.as_ref().map(|training| shared_part(&training.spec)).unwrap_or_default();
+        let mut validation = None;
+        if let Some(id) = validation_upload {
+            let upload = self.upload(&model, id)?;
+            let mut summary = upload.summary.clone();
+            admit_to(&first, &mut summary)?;
+            let samples = self.samples(&[upload], None)?;
+            let room = Room::new(limits::JOB_MEMORY.most(), self.store.scratch());
+            validation = Some(predictor.validate((&samples, &summary), &spec, &room, self)?);
+        }
+
+        let training =
+            Some(Training { job: Uuid::nil(), spec, metrics: Metrics::default(), validation });
+        let version = self.add_given(model.edit(&self.store)?, predictor, training, promotes)?;
+        self.make_room(&model);
+        Ok(version)
+    }
+}
+
+/// Work that is no job ends early only if the server stops.
+impl Observer for Service {
+    fn advance(&self, _rows: usize) -> Result<()> {
+        if self.stopping.is_cancelled() { Err(Error::ShuttingDown) } else { Ok(()) }
+    }
+}
+
+/// The settings that still describe a version once it has been merged.
+fn shared_part(spec: &Spec) -> Spec {
+    let Spec {
+        algorithm,
+        features,
+        positive_label,
+        loss,
+        class_weights,
+        balance_classes,
+        threshold,
+        ..
+    } = spec.clone();
+    Spec {
+        algorithm,
+        features,
+        positive_label,
+        loss,
+        class_weights,
+        balance_classes,
+        threshold,
+        ..Spec::default()
+    }
+}
+
+/// Gives a spec with `keep_features` those of the version that it starts from.
+pub fn suit_to_version(
+    spec: Spec,
+    version: Option<VersionRecord>,
+    samples: &mut Summary,
+) -> Result<Spec> {
+    let Some(version) = version else {
+        refuse!(Invalid::field("keep_features", "needs an initial_version to take them from"));
+    };
+    if spec.features != FeatureSpec::default() || spec.positive_label.is_some() {
+        refuse!(Invalid::field(
+            "keep_features",
+            "leaves no features or labels to set; unset those"
+        ));
+    }
+    admit_to(&version, samples)?;
+    let positive_label = (version.classes.len() == 2).then(|| version.classes[1].clone());
+    let mut features = version.training.map(|training| training.spec.features).unwrap_or_default();
+    features.ignored.retain(|name| samples.schema.contains_key(name));
+    features.roles = version.roles;
+    Ok(Spec { features, positive_label, ..spec })
+}
+
+/// Checks that a version can read some samples as it is, and adds its other classes to them.
+fn admit_to(version: &VersionRecord, samples: &mut Summary) -> Result<(), Invalid> {
+    if samples.rows == 0 {
+        return Ok(());
+    }
+    for (name, kind) in &version.schema {
+        let absent = || Invalid::column(name, "is not in the samples, but the version reads it");
+        kind.admit(name, *samples.schema.get(name).ok_or_else(absent)?)?;
+    }
+    let task = if version.classes.is_empty() { Task::Regression } else { Task::Classification };
+    samples.task.iter().try_for_each(|&sent| task.admit(sent))?;
+    let shape = Summary::shaped(task, version.schema.clone(), &version.classes);
+    if let Some(label) = samples.labels.keys().find(|label| !shape.labels.contains_key(*label)) {
+        let known = list_quoted(&version.classes);
+        return Err(Invalid::label(
+            label,
+            format!("is not among the version's, which are {known}"),
+        ));
+    }
+    samples.add(&shape);
+    Ok(())
+}
