@@ -9,14 +9,12 @@ from pathlib import Path
 import pyspark
 from pyspark.sql import SparkSession
 
-from server import BINARY
-
 
 @contextmanager
-def cluster(megabytes: int = 1024, **settings: str) -> Iterator[SparkSession]:
+def cluster(binary: str, megabytes: int = 1024, **settings: str) -> Iterator[SparkSession]:
     """Each executor has one core and this much memory. A setting's dots are written as _."""
     os.environ.update(
-        PATH=f"{Path(BINARY).parent}{os.pathsep}{os.environ['PATH']}",
+        PATH=f"{Path(binary).parent}{os.pathsep}{os.environ['PATH']}",
         PYSPARK_PYTHON=sys.executable,
         SPARK_HOME=str(Path(pyspark.__file__).parent),
         SPARK_LOCAL_IP="127.0.0.1",

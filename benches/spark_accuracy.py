@@ -8,13 +8,13 @@ import sys
 from cluster import cluster
 from perceptd.spark import fit
 from public_sets import SETS
-from server import serve
+from server import BINARY, serve
 
 
 def main() -> None:
     print("| Set | Algorithm | One server | Spark | Rounds |\n|---|---|--:|--:|--:|")
     worst = 0.0
-    with cluster() as spark, serve() as server:
+    with cluster(BINARY) as spark, serve() as server:
         for name in ("adult", "banking77"):
             data = SETS[name]()
             frame = spark.createDataFrame(data.train).repartitionByRange(8, "label")

@@ -18,6 +18,7 @@ mod layers;
 mod learning;
 mod limits;
 mod malformed;
+mod merging;
 mod models;
 mod monitoring;
 mod prediction;

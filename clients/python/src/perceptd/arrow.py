@@ -61,7 +61,9 @@ def as_numpy(numbers: Any) -> Array:
 
 def one_width(name: str, widths: Array) -> int:
     if widths.min() != widths.max():
-        raise ValueError(f"column {name!r} has vectors of {widths.min()} and {widths.max()} numbers")
+        raise ValueError(
+            f"column {name!r} has vectors of {widths.min()} and {widths.max()} numbers"
+        )
     return int(widths[0])
 
 

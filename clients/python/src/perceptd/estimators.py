@@ -12,10 +12,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from .client import Client, Prediction, Task
+from .client import Client, Prediction
 from .columns import Array, spell
 from .errors import PerceptdError
-from .table import Data
+from .table import Data, Task
 
 Fitted = TypeVar("Fitted", bound="Estimator")
 

@@ -15,7 +15,7 @@ CHUNK_ROWS = 65_536
 # More distinct whole numbers than this could as well be amounts as classes.
 MOST_GUESSED_CLASSES = 20
 
-# A pandas DataFrame, an Arrow table, a NumPy array, a SciPy sparse matrix, or a list of texts or of rows.
+# A pandas DataFrame, an Arrow table, a NumPy array, a SciPy sparse matrix, or a list.
 Data = Any
 Task = Literal["classification", "regression"]
 
@@ -78,7 +78,9 @@ class Table:
 def features(x: Data, known_kinds: Callable[[], dict[str, str]]) -> tuple[int, dict[str, Column]]:
     if hasattr(x, "tocsr"):
         rows = x.tocsr()
-        return x.shape[0], {"sparse": columns.sparse(rows.indptr, rows.indices, rows.data, x.shape[1])}
+        return x.shape[0], {
+            "sparse": columns.sparse(rows.indptr, rows.indices, rows.data, x.shape[1])
+        }
     if hasattr(x, "iloc") and x.ndim == 2:
         known = known_kinds()
         found = {

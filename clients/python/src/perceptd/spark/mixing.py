@@ -78,7 +78,9 @@ class Mixer:
 
     def mix(self, models: list[tuple[bytes, int]]) -> Message:
         """Ends a round, and returns the `Version` that would be the result if it were the last."""
-        parts = [{"version": self._server.import_(MODEL, m), "rows": rows} for m, rows in models]
+        parts: list[Fields] = [
+            {"version": self._server.import_(MODEL, file), "rows": rows} for file, rows in models
+        ]
         mixed, rows = self._merge(parts), sum(rows for _, rows in models)
         self.start = self.export(mixed)
         self._rounds += 1
@@ -91,7 +93,9 @@ class Mixer:
         return mean
 
     def _merge(self, parts: list[Fields], **fields: Any) -> Message:
-        return self._server.call("MergeVersions", model=MODEL, parts=parts, promote=False, **fields).version
+        return self._server.call(
+            "MergeVersions", model=MODEL, parts=parts, promote=False, **fields
+        ).version
 
     def export(self, version: Message) -> bytes:
         return self._server.export(MODEL, version=version.number)

@@ -1,5 +1,6 @@
 """Partitions that are stored beside the executors, and work on them."""
 
+import builtins
 import os
 import pickle
 import re
@@ -61,7 +62,7 @@ class Partition:
         return picked
 
     def train(self, start: Any, settings: Fields) -> tuple[bytes, int] | None:
-        """A model trained on from a broadcast one, and on how many rows. `None` if there are none."""
+        """A broadcast model after one more epoch, and how many rows that had, if any."""
         with self.sidecars.connect() as server:
             # A task that was cut off at the last moment may have stored the rows twice.
             uploads = server.call("ListUploads", model=self.model).uploads
@@ -125,5 +126,8 @@ def visit_if_stored(
 
 def own_error(failure: Exception) -> Exception | None:
     """An executor's error, without the pages of tracebacks that Spark wraps it in."""
-    found = re.search(r"^perceptd\.errors\.(\w+): (?:row \d+, )?(.*)", str(failure), re.MULTILINE)
-    return found and getattr(errors, found[1])(found[2])
+    ours = r"^(?:perceptd\.errors\.(\w+)|(TypeError|ValueError)(?=: column )): (?:row \d+, )?(.*)"
+    found = re.search(ours, str(failure), re.MULTILINE)
+    return found and (getattr(errors, found[1]) if found[1] else getattr(builtins, found[2]))(
+        found[3]
+    )

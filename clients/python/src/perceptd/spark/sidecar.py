@@ -33,7 +33,9 @@ class Sidecars:
     def folder(self) -> Path:
         # Spark gives each executor its own.
         local = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")[0]
-        return Path(local if os.path.isdir(local) else tempfile.gettempdir()) / f"perceptd-{self.run}"
+        return (
+            Path(local if os.path.isdir(local) else tempfile.gettempdir()) / f"perceptd-{self.run}"
+        )
 
     def connect(self, threads: int | None = None) -> Client:
         """To this executor's server, which is started if need be."""

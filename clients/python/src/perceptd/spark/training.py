@@ -68,8 +68,8 @@ def fit(
     """Trains on the executors, and serves the result as a new version of `model`.
 
     It reads `columns`, or else all but the label and the weight. The features are fitted on about
-    `sample_rows` rows. It stops once `patience` rounds in a row have not lowered the loss. The other
-    settings are a `TrainingSpec`'s fields.
+    `sample_rows` rows. It stops once `patience` rounds in a row have not lowered the loss. The
+    other settings are a `TrainingSpec`'s fields.
     """
     context = dataframe.sparkSession.sparkContext
     if partitions is None:
