@@ -115,11 +115,15 @@ async fn infer(address: &str, process: u32, rows: usize) -> Result<f64> {
         datatype: "FP32".into(),
         shape: vec![rows as i64, 100],
         contents: None,
+        ..Default::default()
     };
     let request = inference::ModelInferRequest {
         model_name: MODEL.into(),
         inputs: vec![input],
-        outputs: vec![request::InferRequestedOutputTensor { name: "predict".into() }],
+        outputs: vec![request::InferRequestedOutputTensor {
+            name: "predict".into(),
+            ..Default::default()
+        }],
         raw_input_contents: vec![numbers(&Rows::new(0).take(rows))?],
         ..Default::default()
     };

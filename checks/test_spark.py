@@ -72,6 +72,17 @@ def test_regression_on_spark_vectors_with_more_partitions_than_rows(spark, clien
     assert client.predict("m", [[0, 1], [2, 0]]).values == pytest.approx([-0.5, 4.5], abs=0.3)
 
 
+def test_few_distinct_rows_give_their_true_rates(spark, client):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.choice(["p", "q"], (8000, 2)), columns=["a.b", "c"])
+    chances = np.where(rows["a.b"] == rows.c, 0.8, 0.1)
+    frame = spark.createDataFrame(rows.assign(label=random.random(8000) < chances))
+
+    fit(frame, model="m", server=client, partitions=4, max_rounds=4)
+
+    assert client.predict("m", rows).probabilities == pytest.approx(chances, abs=0.1)
+
+
 @pytest.mark.parametrize("victim", [b"CoarseGrainedExecutorBackend", b"--temporary"])
 def test_a_kill_in_mid_round_changes_nothing(spark, client, monkeypatch, tmp_path, victim):
     frame, mark = spark.createDataFrame(people(2000, 0)), tmp_path / "killed"
@@ -114,5 +125,9 @@ def test_bad_rows_and_settings_get_a_short_error_and_leave_nothing(spark, client
         fit(frame, algorithm="svm", **options)
     with pytest.raises(TypeError, match="column 'day' is date"):
         fit(frame.selectExpr("*", "current_date() as day"), **options)
+
+    client.learn("words", pd.DataFrame({"x": ["one"]}), ["a"])
+    with pytest.raises(ValueError, match="'x' does not fit"):
+        fit(frame.dropna(), **options | {"model": "words"})
 
     assert client.model("m") is None and leftovers(spark) == []

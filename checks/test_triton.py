@@ -99,3 +99,22 @@ def test_columns_by_position_keep_the_order_that_they_were_taught_in(client, pee
     assert (infer(peer, "m", {"x": X}).as_numpy("score") == expected).all()
     with pytest.raises(InferenceServerException, match="absent"):
         infer(peer, "m", {"z": X[:3, 0]})
+
+
+def test_retraining_on_moved_columns_does_not_move_them_for_callers(client, peer):
+    rows = pd.DataFrame({"b": [0.0, 1.0], "a": [1.0, 0.0]})
+    for columns in (["b", "a"], ["a", "b"]):
+        client.train("m", rows[columns], ["no", "yes"])
+        assert [tensor.name for tensor in peer.get_model_metadata("m").inputs] == ["b", "a"]
+
+
+def test_parameters_that_would_change_the_meaning_are_refused(client, peer):
+    client.learn("m", ["red", "blue"], ["no", "yes"])
+    words = triton.InferInput("text", [1], "BYTES").set_data_from_numpy(np.array(['"red"'], object))
+    assert peer.infer("m", [words]).get_response().model_version == ""
+
+    with pytest.raises(triton.InferenceServerException, match="class_count"):
+        peer.infer("m", [words], outputs=[triton.InferRequestedOutput("score", class_count=1)])
+    words._get_tensor().parameters["content_type"].string_param = "pd_json"
+    with pytest.raises(triton.InferenceServerException, match="pd_json"):
+        peer.infer("m", [words])

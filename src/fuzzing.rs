@@ -75,8 +75,9 @@ pub fn libsvm(bytes: &[u8]) -> Option<()> {
     }
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
-    let (chunks, lines) = files::open(file.path(), &options, expected).ok()?.chunks();
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let _within = runtime.enter();
+    let (chunks, lines) = files::open(file.path(), &options, expected).ok()?.chunks();
     for chunk in runtime.block_on(chunks.collect::<Vec<_>>()) {
         decode(chunk.map_err(|error| lines.explain(error, 0)).ok()?)?;
     }

@@ -66,6 +66,8 @@ impl Versions {
                     let reply = client.models().list_versions(request).await?.into_inner();
                     Ok((reply.versions, reply.next_page_token))
                 };
+                let serving =
+                    client.find_model(&model).await?.and_then(|model| model.serving_version);
                 let cells = |version: &pb::Version| {
                     let algorithm = version
                         .spec
@@ -78,10 +80,11 @@ impl Versions {
                         layout::time(version.create_time),
                         algorithm,
                         held_out,
+                        if serving == Some(version.number) { "served" } else { "" }.into(),
                     ]
                 };
                 return output
-                    .list(page, ["version", "created", "algorithm", "held out"], cells)
+                    .list(page, ["version", "created", "algorithm", "held out", ""], cells)
                     .await;
             }
             Self::Show { model, version, output } => {
@@ -149,7 +152,7 @@ impl Learned {
                 };
                 let reply = client.training().delete_learned_rows(request).await?;
                 note(format_args!(
-                    "deleted {}",
+                    "deleted {}; the weights keep what they taught, words included, until you train or roll back, and so do versions trained on them",
                     layout::count(reply.get_ref().rows(), "learned row")
                 ));
                 Ok(())

@@ -73,7 +73,7 @@ impl Models {
                     Ok((reply.models, reply.next_page_token))
                 };
                 output
-                    .list(page, ["model", "task", "rows", "serving"], |model| {
+                    .list(page, ["model", "task", "uploaded rows", "serving"], |model| {
                         let serving =
                             model.serving_version.map_or("-".into(), |number| number.to_string());
                         [model.name.clone(), word(model.task()), model.rows().to_string(), serving]
@@ -144,15 +144,7 @@ impl Uploads {
     pub async fn run(self, client: &Client) -> Result<()> {
         match self {
             Self::List { model, output } => {
-                let page = async |page_token| {
-                    let request = pb::ListUploadsRequest {
-                        model: model.clone(),
-                        page_token,
-                        ..Default::default()
-                    };
-                    let reply = client.training().list_uploads(request).await?.into_inner();
-                    Ok((reply.uploads, reply.next_page_token))
-                };
+                let page = async |_| Ok((client.list_uploads(&model).await?, String::new()));
                 output
                     .list(page, ["upload", "created", "rows", "size"], |upload| {
                         let size = indicatif::HumanBytes(upload.bytes).to_string();

@@ -29,6 +29,9 @@ pub struct Serve {
     /// Its private key, in PEM.
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// Serve an address other than loopback without TLS, as behind a proxy that encrypts.
+    #[arg(long, conflicts_with = "tls_cert")]
+    plaintext: bool,
     /// How many jobs may run at once.
     #[arg(long, default_value_t = Config::DEFAULT_JOBS, value_name = "N")]
     jobs: NonZeroUsize,
@@ -106,6 +109,6 @@ impl Serve {
             }
             _ => None,
         };
-        Ok(Security { tokens, tls })
+        Ok(Security { tokens, tls, allows_plaintext: self.plaintext })
     }
 }

@@ -1,5 +1,6 @@
 //! `perceptd train`.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -8,6 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::files::{self, Expected, FileOptions, Reader, TrainingColumns};
 use super::{json, layout, note, print};
 use crate::client::Client;
+use crate::error::list;
 use crate::proto as pb;
 use crate::proto::watch_job_response::Event;
 
@@ -16,8 +18,7 @@ pub struct Train {
     model: String,
     /// CSV, TSV, JSON Lines or LIBSVM, gzipped or not; - for standard input. Without it, all the model's stored samples.
     file: Option<PathBuf>,
-    /// auto (the default), perceptron, novikoff, relaxation, adaline, passive-aggressive, logistic, svm, ridge or sgd.
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help = format!("One of {}; auto by default", choices::<pb::Algorithm>().join(", ")))]
     algorithm: Option<String>,
     /// raw, standard or auto. By default standard for a named algorithm, and else auto.
     #[arg(long, value_name = "LEVEL")]
@@ -60,16 +61,25 @@ impl Train {
         let job = match &self.file {
             None => {
                 request.spec = Some(spec);
+                request.upload_ids = without_rereadings(client, &self.model).await?;
                 client.training().start_job(request).await?.into_inner().job
             }
             Some(path) => {
                 // The reader leaves these out, so that a later job cannot use them by accident.
-                spec.ignored_columns.retain(|name| !self.columns.ignore.contains(name));
+                spec.ignored_columns.retain(|name| !self.columns.ignored().contains(name));
                 request.spec = Some(spec);
                 self.start_on_file(client, path, request).await?
             }
         };
-        let job = follow(client, &job.unwrap_or_default().id).await?;
+        let job = job.unwrap_or_default();
+        let uploads = list(job.upload_ids.iter().map(u32::to_string));
+        if self.file.is_none() && job.upload_ids.len() > 1 {
+            note(format_args!(
+                "training on {}, with uploads {uploads}",
+                layout::count(job.rows, "row")
+            ));
+        }
+        let job = follow(client, &job.id).await?;
         match job.state() {
             pb::JobState::Succeeded => self.print_result(client, &job).await,
             pb::JobState::Cancelled => bail!("the job was cancelled"),
@@ -89,7 +99,7 @@ impl Train {
         spec.balance_classes |= self.balance_classes;
         spec.max_epochs = self.epochs.or(spec.max_epochs);
         spec.learning_rate = self.learning_rate.or(spec.learning_rate);
-        spec.ignored_columns.extend_from_slice(&self.columns.ignore);
+        spec.ignored_columns.extend(self.columns.ignored());
         spec.text_columns.extend_from_slice(&self.columns.text);
         spec.category_columns.extend_from_slice(&self.columns.category);
         Ok(spec)
@@ -190,14 +200,39 @@ impl Train {
     }
 }
 
+/// The uploads to train on if a file has been stored more than once, read differently; else none,
+/// which means all.
+async fn without_rereadings(client: &Client, model: &str) -> Result<Vec<u32>> {
+    let uploads = client.list_uploads(model).await?;
+    let file = |upload: &pb::Upload| {
+        Some(upload.request_id.strip_prefix("file-")?.split_once('/')?.0.to_owned())
+    };
+    let newest: HashMap<_, _> =
+        uploads.iter().filter_map(|upload| Some((file(upload)?, upload.id))).collect();
+    let mut ids = Vec::new();
+    for upload in &uploads {
+        match file(upload).map(|file| newest[&file]).filter(|&newer| newer != upload.id) {
+            Some(newer) => note(format_args!(
+                "leaving out upload {}, as upload {newer} is the same file read again",
+                upload.id
+            )),
+            None => ids.push(upload.id),
+        }
+    }
+    Ok(if ids.len() < uploads.len() { ids } else { Vec::new() })
+}
+
+fn choices<E: TryFrom<i32> + std::fmt::Debug>() -> Vec<String> {
+    (1..).map_while(|value| E::try_from(value).ok()).map(layout::word).collect()
+}
+
 /// The value of a proto enum that a flag names.
 fn choice<E: TryFrom<i32> + std::fmt::Debug>(
     flag: &str,
     name: &Option<String>,
 ) -> Result<Option<i32>> {
     let Some(name) = name else { return Ok(None) };
-    let names: Vec<_> =
-        (1..).map_while(|value| E::try_from(value).ok()).map(layout::word).collect();
+    let names = choices::<E>();
     let position = names.iter().position(|known| known == &name.to_lowercase().replace('_', "-"));
     let position = position
         .with_context(|| format!("--{flag} {name} is unknown; choose from {}", names.join(", ")))?;

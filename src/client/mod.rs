@@ -1,6 +1,7 @@
 //! A Rust client: the generated stubs, and the calls that take more than one message.
 
 use std::io;
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -60,8 +61,8 @@ impl Interceptor for Bearer {
 }
 
 impl Client {
-    /// Connects to `HOST:PORT`, or with TLS to `https://HOST:PORT`, and again whenever the
-    /// connection is lost.
+    /// Connects to `HOST:PORT`, and again whenever the connection is lost. It uses TLS after
+    /// `https://`, with an authority, or to send a token beyond loopback unless after `http://`.
     pub async fn connect(address: &str, credentials: Credentials) -> Result<Self, ConnectError> {
         let Credentials { token, authority } = credentials;
         let token =
@@ -69,8 +70,9 @@ impl Client {
         let mut token = token.transpose().map_err(|_| ConnectError::Token)?;
         token.iter_mut().for_each(|value| value.set_sensitive(true));
 
-        let is_secure = authority.is_some() || address.starts_with("https://");
         let host = address.trim_start_matches("https://").trim_start_matches("http://");
+        let exposes_token = token.is_some() && host == address && !is_loopback(host);
+        let is_secure = authority.is_some() || address.starts_with("https://") || exposes_token;
         let mut endpoint = Endpoint::from_shared(format!(
             "{}://{host}",
             if is_secure { "https" } else { "http" }
@@ -81,6 +83,10 @@ impl Client {
                 None => ClientTlsConfig::new().with_native_roots(),
             })?;
         }
+        // A job may be quiet for long, so only pings can tell that its server has vanished.
+        let endpoint = endpoint
+            .http2_keep_alive_interval(Duration::from_secs(60))
+            .keep_alive_timeout(Duration::from_secs(120));
         let channel = endpoint.connect_timeout(Duration::from_secs(10)).connect().await?;
         Ok(Self { channel: InterceptedService::new(channel, Bearer(token)) })
     }
@@ -114,6 +120,21 @@ impl Client {
         match self.models().get_model(pb::GetModelRequest { name: name.into() }).await {
             Err(status) if status.code() == Code::NotFound => Ok(None),
             reply => Ok(reply?.into_inner().model),
+        }
+    }
+
+    /// All of a model's uploads, oldest first.
+    pub async fn list_uploads(&self, model: &str) -> Result<Vec<pb::Upload>, Status> {
+        let mut request =
+            pb::ListUploadsRequest { model: model.into(), page_size: 1000, ..Default::default() };
+        let mut uploads = Vec::new();
+        loop {
+            let page = self.training().list_uploads(request.clone()).await?.into_inner();
+            uploads.extend(page.uploads);
+            request.page_token = page.next_page_token;
+            if request.page_token.is_empty() {
+                return Ok(uploads);
+            }
         }
     }
 
@@ -194,6 +215,11 @@ impl Client {
             }
         }
     }
+}
+
+fn is_loopback(address: &str) -> bool {
+    address.starts_with("localhost:")
+        || address.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback())
 }
 
 /// Makes a streaming call whose messages may fail. A failure ends the stream, and is returned in

@@ -57,16 +57,31 @@ pub(super) fn check_spellings<'a>(labels: impl Iterator<Item = &'a String>) -> R
     Ok(())
 }
 
-/// Warns of classes that differ only in case, width, accents' encoding, spaces or a full stop.
-pub fn note_lookalikes(classes: &[String]) -> Option<String> {
-    let plain = |class: &str| {
-        class.nfkc().collect::<String>().to_lowercase().trim().trim_end_matches('.').to_owned()
+/// Without what a slip changes: case, width, accents' encoding, spaces or a full stop.
+fn plain(label: &str) -> String {
+    label.nfkc().collect::<String>().to_lowercase().trim().trim_end_matches('.').to_owned()
+}
+
+/// Refuses a new label that is more likely a slip than a class. Single letters may well differ by case.
+pub fn check_unlike(label: &str, classes: &[String]) -> Result<(), Invalid> {
+    let like = Some(plain(label)).filter(|like| like.chars().nth(1).is_some());
+    let Some(class) = like.and_then(|like| classes.iter().find(|class| plain(class) == like))
+    else {
+        return Ok(());
     };
+    let problem = format!(
+        "looks like the class {}; send that, or declare both as labels when creating the model",
+        quote(class)
+    );
+    Err(Invalid::label(label, problem))
+}
+
+pub fn note_lookalikes(classes: &[String]) -> Option<String> {
     let mut seen = HashMap::new();
     let pairs = classes.iter().filter_map(|class| {
         Some(format!("{} and {}", quote(seen.insert(plain(class), class)?), quote(class)))
     });
     let pairs = list(pairs);
     (!pairs.is_empty())
-        .then(|| format!("these labels look alike but are separate classes: {pairs}"))
+        .then(|| format!("these labels look alike but are separate classes: {pairs}; if they are not, give them one spelling"))
 }

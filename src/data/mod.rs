@@ -18,7 +18,7 @@ use std::ops::Range;
 
 pub use batch::{Batch, Column, Truth, Values};
 pub use builder::{BatchBuilder, Cell};
-pub use labels::{LabelCounts, note_lookalikes, order_classes};
+pub use labels::{LabelCounts, check_unlike, note_lookalikes, order_classes};
 pub(crate) use numbers::with_numbers;
 pub use numbers::{Float, Numbers};
 pub use schema::{FileLayout, Kind, Role, Schema, Task, check_name, natural_order};

@@ -16,6 +16,10 @@ pub enum Task {
 }
 
 impl Task {
+    pub fn with_classes(classes: &[String]) -> Self {
+        if classes.is_empty() { Self::Regression } else { Self::Classification }
+    }
+
     /// Checks that rows have what this task learns from.
     pub fn admit(self, sent: Self) -> Result<(), Invalid> {
         match (self, sent) {
@@ -96,13 +100,20 @@ pub type Schema = BTreeMap<String, Kind>;
 pub struct FileLayout {
     pub columns: Vec<String>,
     pub label_column: String,
+    #[serde(default)]
+    pub ignored_columns: Vec<String>,
 }
 
 impl FileLayout {
     pub fn check(&self) -> Result<()> {
-        limits::COLUMNS.check(self.columns.len().saturating_sub(1))?;
-        let checked =
-            self.columns.iter().chain([&self.label_column]).try_for_each(|name| check_name(name));
+        limits::COLUMNS
+            .check(self.columns.len().saturating_sub(1).max(self.ignored_columns.len()))?;
+        let checked = self
+            .columns
+            .iter()
+            .chain([&self.label_column])
+            .chain(&self.ignored_columns)
+            .try_for_each(|name| check_name(name));
         Ok(checked.map_err(|problem| Invalid::field("file_layout", format!("a name {problem}")))?)
     }
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::vocabulary::{TermCounts, Vocabulary};
+use super::term_counts::TermCounts;
+use super::vocabulary::Vocabulary;
 use crate::data::Strings;
 use crate::kernel::Entry;
 

@@ -25,13 +25,14 @@ impl Coverage {
         named: &BTreeSet<String>,
     ) -> Result<(), Invalid> {
         self.found.resize(schema.len(), false);
+        let shares_any = batch.columns().iter().any(|column| schema.contains_key(&column.name));
         for ((name, kind), found) in schema.iter().zip(&mut self.found) {
             let missing = match batch.column(name) {
                 Some(values) => {
                     *found = true;
                     values.count_missing()
                 }
-                None if is_table => return Err(absent(name)),
+                None if is_table && shares_any => return Err(absent(name)),
                 None => {
                     *found |= named.contains(name);
                     batch.rows() * kind.values_per_row()
@@ -45,9 +46,11 @@ impl Coverage {
             let unused = batch.columns().iter().filter(|column| !schema.contains_key(&column.name));
             self.unused.extend(unused.map(|column| column.name.clone()));
         }
-        if !self.found.contains(&true) && !self.unused.is_empty() {
+        if (is_table && !shares_any || !self.found.contains(&true)) && !self.unused.is_empty() {
             let (sent, wanted) = (list_quoted(&self.unused), list_quoted(schema.keys()));
-            let problem = format!("have {sent} but none of the version's columns; send {wanted}");
+            let problem = format!(
+                "have {sent} but none of the version's columns; send {wanted} by name, as in `fields` or a DataFrame"
+            );
             return Err(Invalid::field("rows", problem));
         }
         Ok(())

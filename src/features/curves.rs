@@ -1,7 +1,7 @@
 //! The features that make up each binned number's curve.
 
 use super::Encoder;
-use super::axis::Input;
+use super::Input;
 use super::encoder::Placed;
 use super::grid::Grid;
 

@@ -7,7 +7,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::FeatureSpec;
-use super::axis::{Axis, Input, Place, Spread};
+use super::Input;
+use super::axis::{Axis, Place, Spread};
 use crate::data::{Batch, Samples, Schema, Values};
 use crate::error::{Invalid, Result, list_quoted, quote};
 use crate::kernel::Entry;

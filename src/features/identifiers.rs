@@ -52,8 +52,13 @@ pub fn find(samples: &dyn Samples, schema: &Schema, task: Task) -> Result<Vec<St
 /// Distinct whole numbers that are named as an id or, in a file of classes, count its rows. For
 /// regression such a count may well be the time.
 fn is_serial_number(name: &str, numbers: &[f64], task: Task) -> bool {
-    let last_word = name.rsplit([' ', '_', '-', '.']).next().unwrap_or(name).to_lowercase();
-    let is_named = last_word == "id"
+    let last_word = name
+        .trim_end_matches('.')
+        .rsplit([' ', '_', '-', '.'])
+        .next()
+        .unwrap_or(name)
+        .to_lowercase();
+    let is_named = ["id", "no", "nr", "#"].contains(&&*last_word)
         || name.ends_with("Id")
         || name.ends_with("ID") && name.contains(char::is_lowercase)
         || name == "Unnamed: 0";

@@ -1,12 +1,12 @@
 //! What an encoder does while its model learns a row at a time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::encoder::{Placed, SparseColumn, Terms};
 use super::growth::{GrowingColumn, Opening, Reading};
 use super::ngrams::Grain;
 use super::{Encoder, Level};
-use crate::data::{Batch, Column, Role, Values, check_name};
+use crate::data::{Batch, Column, Role, Values};
 use crate::error::Invalid;
 
 impl Encoder {
@@ -91,52 +91,6 @@ impl Encoder {
 
     pub fn observe(&mut self, batch: &Batch, row: usize) {
         self.growth.observe(batch, row);
-    }
-
-    /// Whether its parts fit together, which those from a file might not.
-    pub fn is_sound(&self) -> bool {
-        fn are_packed<T>(
-            columns: &[Placed<T>],
-            next: &mut usize,
-            width: impl Fn(&T) -> Option<usize>,
-        ) -> bool {
-            columns.iter().all(|placed| {
-                width(&placed.column)
-                    .is_some_and(|width| std::mem::replace(next, *next + width) == placed.first)
-            })
-        }
-        let mut sparse = 0;
-        are_packed(&self.dense, &mut 0, |column| {
-            let width = column.kind.width();
-            let is_scaled_well = column
-                .scaling
-                .iter()
-                .all(|scaling| scaling.means.len() == width && scaling.factors.len() == width);
-            (is_scaled_well && (1..1 << 24).contains(&width)).then_some(width)
-        }) && are_packed(&self.sparse, &mut sparse, |column| match &column.terms {
-            Terms::Indices(sparse)
-                if ![0, sparse.indices.len()].contains(&sparse.divisors.len()) =>
-            {
-                None
-            }
-            terms => Some(terms.len()),
-        }) && are_packed(&self.grids, &mut sparse, |grid| {
-            grid.fits(&self.schema).then(|| grid.len())
-        }) && self.growth.is_sound()
-            && self.reads_its_schema()
-    }
-
-    /// Whether the schema lists just the columns that have features, so that weights bound its widths.
-    fn reads_its_schema(&self) -> bool {
-        let dense = self.dense.iter().map(|Placed { column, .. }| (&column.name, column.kind));
-        let sparse =
-            self.sparse.iter().map(|Placed { column, .. }| (&column.name, column.terms.kind()));
-        let growing = self.growth.columns.iter().map(|column| (&column.name, column.kind()));
-        let mut read = BTreeSet::new();
-        dense.chain(sparse).chain(growing).all(|(name, kind)| {
-            read.insert(name);
-            check_name(name).is_ok() && self.schema.get(name) == Some(&kind)
-        }) && read.len() == self.schema.len()
     }
 }
 

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Level;
 use super::ngrams::{Grain, Splitter};
-use super::vocabulary::{TermCounts, Vocabulary};
+use super::term_counts::TermCounts;
+use super::vocabulary::Vocabulary;
 use crate::data::{Strings, plain};
 use crate::kernel::Entry;
 

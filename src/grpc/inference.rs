@@ -86,7 +86,7 @@ impl GrpcInferenceService for Handlers {
             skips_probabilities: !all_classes && !has(Output::Probability),
             ..Asked::default()
         };
-        let reply = self.0.predict(&request.model_name, number, rows, asked).await?.into();
+        let reply = self.0.predict(&request.model_name, number, rows, asked).await?;
         Ok(Response::new(pb::ModelInferResponse::new(request, outputs, is_raw, &reply)))
     }
 }

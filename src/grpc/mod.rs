@@ -19,6 +19,7 @@ pub use front::Front;
 use tonic::codec::CompressionEncoding::Gzip;
 use tonic::service::Routes;
 use tonic::{Response, Status};
+use tonic_health::ServingStatus;
 
 use crate::data::limits;
 use crate::error::{Error, Result};
@@ -36,14 +37,25 @@ struct Handlers(Arc<Service>);
 
 /// Our three services and the inference protocol, with health and reflection.
 pub async fn routes(service: &Arc<Service>) -> Result<Routes> {
-    let (reporter, health) = tonic_health::server::health_reporter();
-    for name in [
+    let (mut reporter, health) = tonic_health::server::health_reporter();
+    let names = [
+        "",
         model_service_server::SERVICE_NAME,
         training_service_server::SERVICE_NAME,
         prediction_service_server::SERVICE_NAME,
-    ] {
-        reporter.set_service_status(name, tonic_health::ServingStatus::Serving).await;
+    ];
+    for name in names {
+        reporter.set_service_status(name, ServingStatus::Serving).await;
     }
+    let stopped = service.stopped();
+    tokio::spawn(async move {
+        stopped.await;
+        for name in names {
+            // Clearing it ends its watchers' streams, which would hold up the shutdown.
+            reporter.set_service_status(name, ServingStatus::NotServing).await;
+            reporter.clear_service_status(name).await;
+        }
+    });
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTORS)

@@ -3,15 +3,17 @@
 //! Every sum is taken in one fixed order, over 16 lanes, with a separate multiply and add. Results
 //! therefore have the same bits on every instruction set.
 
+mod block;
 mod matrix;
 mod pages;
 mod row;
 #[cfg(test)]
 mod tests;
 
+pub use block::Block;
 pub use fearless_simd::Simd;
 pub use matrix::{Adaptation, Matrix};
-pub use row::{Block, Entry, Row};
+pub use row::{Entry, Row};
 
 /// How many numbers the kernels take at a time.
 pub const LANES: usize = 16;

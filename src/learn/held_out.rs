@@ -42,12 +42,11 @@ impl HeldOut {
             class_weights: data.class_weights.clone(),
             ..Self::default()
         };
-        let (mut products, mut scores) = (vec![0.0; planes.count()], vec![0.0; planes.count()]);
+        let mut scorer = planes.scorer(gain);
         data.scan(0..data.rows, |rows| {
             observer.advance(0)?;
             vectorised!(simd => for example in rows.counted() {
-                planes.score(simd, example.row, &mut products, &mut scores);
-                held_out.scores.extend(scores.iter().map(|score| gain * score));
+                held_out.scores.extend(scorer.score(simd, example.row));
                 held_out.rows.push((example.truth, data.own_weight(&example)));
             });
             Ok(())

@@ -3,10 +3,11 @@
 use super::averaging::Averaging;
 use super::dataset::{Dataset, Example};
 use super::driver::{Observer, Trainer};
+use super::judge::Judge;
 use super::order::{for_each_window, prefetch_after};
 use super::planes::Planes;
 use super::random::Random;
-use super::step::{Judge, Rule, Steps, Tally};
+use super::step::{Rule, Steps, Tally};
 use crate::data::ranges;
 use crate::error::Result;
 use crate::kernel::{Block, Simd, vectorised};

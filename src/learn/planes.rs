@@ -23,6 +23,11 @@ impl Planes {
         if classes > 2 { classes } else { 1 }
     }
 
+    /// The class that a plane stands for, among so many; `None` for regression.
+    pub fn class_of(plane: usize, classes: usize) -> Option<f64> {
+        (classes > 0).then_some((plane + usize::from(classes == 2)) as f64)
+    }
+
     pub fn zeros(count: usize, (dense, sparse): (usize, usize)) -> Self {
         Self { matrix: Matrix::zeros(count, dense, sparse), biases: vec![0.0; count] }
     }
@@ -168,12 +173,13 @@ impl Planes {
         sums
     }
 
-    /// Each plane's w·x + b. `products` is scratch space of the same length.
-    #[inline(always)]
-    pub fn score<S: Simd>(&self, simd: S, row: Row, products: &mut [f32], scores: &mut [f64]) {
-        self.matrix.products(simd, row, products);
-        for ((score, &product), bias) in scores.iter_mut().zip(&*products).zip(&self.biases) {
-            *score = f64::from(product) + bias;
+    /// Its scores are `gain` × (w·x + b).
+    pub fn scorer(&self, gain: f64) -> Scorer<'_> {
+        Scorer {
+            planes: self,
+            gain,
+            products: vec![0.0; self.count()],
+            scores: vec![0.0; self.count()],
         }
     }
 
@@ -185,6 +191,27 @@ impl Planes {
     pub fn is_finite(&self) -> bool {
         self.matrix.flat().iter().fold(true, |all, weight| all & weight.is_finite())
             && self.biases.iter().all(|bias| bias.is_finite())
+    }
+}
+
+/// Scores rows one after another, reusing its buffers.
+pub struct Scorer<'a> {
+    planes: &'a Planes,
+    gain: f64,
+    products: Vec<f32>,
+    scores: Vec<f64>,
+}
+
+impl Scorer<'_> {
+    /// One for each plane.
+    #[inline(always)]
+    pub fn score<S: Simd>(&mut self, simd: S, row: Row) -> &[f64] {
+        let Self { planes, gain, products, scores } = self;
+        planes.matrix.products(simd, row, products);
+        for ((score, &product), bias) in scores.iter_mut().zip(&*products).zip(&planes.biases) {
+            *score = (f64::from(product) + bias) * *gain;
+        }
+        scores
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::exp::exp;
 use super::live::Optimiser;
-use super::planes::Planes;
+use super::planes::{Planes, Scorer};
 use super::probability::Probabilities;
 use crate::data::{Batch, Task, check_name, ranges};
 use crate::error::{Invalid, Result, refuse};
@@ -125,10 +125,10 @@ impl Predictor {
     ) -> Result<Vec<T>> {
         let mut block = self.encoder.block(batch.rows());
         self.encoder.encode(batch, &mut block)?;
-        let mut scorer = Scorer::new(self);
-        scorer.probabilities.take_if(|_| !with_probabilities);
+        let mut assessor = Assessor::new(self);
+        assessor.probabilities.take_if(|_| !with_probabilities);
         let map = |row| {
-            let scored = scorer.score(block.row(row));
+            let scored = assessor.score(block.row(row));
             if !scored.scores.iter().all(|score| score.is_finite()) {
                 let problem =
                     "its numbers are so large that the score overflows; check their units";
@@ -140,35 +140,30 @@ impl Predictor {
     }
 }
 
-/// Scores rows one after another, reusing its buffers.
-pub(super) struct Scorer<'a> {
-    predictor: &'a Predictor,
+/// Gives rows their scores and probabilities, one after another.
+pub(super) struct Assessor<'a> {
+    scorer: Scorer<'a>,
     probabilities: Option<&'a Probabilities>,
-    products: Vec<f32>,
-    scores: Vec<f64>,
     logs: Vec<f64>,
 }
 
-impl<'a> Scorer<'a> {
-    pub fn new(predictor: &'a Predictor) -> Self {
-        let count = predictor.planes.count();
+impl<'a> Assessor<'a> {
+    pub fn new(Predictor { planes, gain, probabilities, .. }: &'a Predictor) -> Self {
         Self {
-            predictor,
-            probabilities: predictor.probabilities.as_ref(),
-            products: vec![0.0; count],
-            scores: vec![0.0; count],
+            scorer: planes.scorer(*gain),
+            probabilities: probabilities.as_ref(),
             logs: Vec::new(),
         }
     }
 
     pub fn score(&mut self, row: Row) -> Scored<'_> {
-        let Self { predictor, probabilities, products, scores, logs } = self;
-        vectorised!(simd => {
-            predictor.planes.score(simd, row, products, scores);
-            scores.iter_mut().for_each(|score| *score *= predictor.gain);
+        let Self { scorer, probabilities, logs } = self;
+        let scores = vectorised!(simd => {
+            let scores = scorer.score(simd, row);
             if let Some(probabilities) = probabilities {
                 probabilities.logs(scores, logs);
             }
+            scores
         });
         Scored { scores, logs }
     }

@@ -46,6 +46,12 @@ impl Probabilities {
         logs.iter_mut().for_each(|log| *log = *log - highest - total);
     }
 
+    /// Keeps two classes' probabilities as they are, though this much is taken off their score.
+    pub fn offset_scores(&mut self, amount: f64) {
+        let (slope, offset) = self.line();
+        *self = Self::Calibrated { slope, offsets: vec![0.0, offset + slope * amount] };
+    }
+
     /// The score of two classes at which the positive one has this probability.
     fn score_at(&self, probability: f64) -> f64 {
         let log_odds = libm::log(probability / (1.0 - probability));

@@ -1,62 +1,25 @@
-//! From samples and a spec to a predictor.
+//! From prepared samples and a spec to a predictor.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Prepared;
 use super::auto::Choice;
-use super::dataset::{Dataset, Encoding, Room};
+use super::dataset::Dataset;
 use super::driver::{Goal, Observer, Run, StopReason, drive};
 use super::held_out::HeldOut;
 use super::live::Optimiser;
 use super::planes::Planes;
-use super::predictor::Scorer;
+use super::predictor::Assessor;
 use super::probability::Probabilities;
 use super::random::Random;
 use super::rules::Setup;
-use super::split::Groups;
 use super::{Algorithm, Convergence, Evaluation, Loss, Metrics, Predictor, Spec};
-use crate::data::{Batch, Complement, Role, Samples, Summary, Task};
-use crate::error::{Invalid, Result, refuse};
-use crate::features::{Encoder, FeatureSpec, Level};
+use crate::data::{Role, Task};
+use crate::error::Result;
+use crate::features::{FeatureSpec, Level};
 use crate::kernel::vectorised;
-
-/// Samples encoded for training. Jobs whose specs have the same recipe can share it.
-pub struct Prepared {
-    recipe: Recipe,
-    encoder: Arc<Encoder>,
-    pub(super) data: Dataset,
-    pub(super) held_out: Option<Dataset>,
-}
-
-/// The parts of a spec that decide how samples are prepared.
-#[derive(PartialEq)]
-struct Recipe {
-    features: FeatureSpec,
-    classes: Vec<String>,
-    class_weights: Vec<f64>,
-    /// The validation fraction and the seed.
-    split: Option<(f64, u64)>,
-    keeps_features: bool,
-}
-
-impl Recipe {
-    fn of(spec: &Spec, summary: &Summary) -> Result<Self> {
-        let classes = spec.classes(summary)?;
-        let (class_weights, split) = (
-            spec.class_weights(&classes, summary),
-            spec.validation_fraction.map(|f| (f, spec.seed())),
-        );
-        Ok(Self {
-            features: spec.features.clone(),
-            classes,
-            class_weights,
-            split,
-            keeps_features: spec.keep_features,
-        })
-    }
-}
 
 pub struct Trained {
     pub predictor: Predictor,
@@ -77,72 +40,6 @@ pub struct Report {
 }
 
 impl Prepared {
-    /// `earlier` is the version that the spec starts from.
-    pub fn new(
-        samples: &dyn Samples,
-        summary: &Summary,
-        spec: &Spec,
-        earlier: Option<&Predictor>,
-        room: &Room,
-        observer: &dyn Observer,
-    ) -> Result<Self> {
-        let kept = earlier.filter(|_| spec.keep_features).map(|earlier| earlier.encoder.clone());
-        let Some(fraction) = spec.validation_fraction else {
-            return Self::of_parts((samples, None), summary, spec, kept, room, observer);
-        };
-        let held_out = Groups::of(samples, &spec.classes(summary)?, spec)?
-            .hold_out(samples, fraction, spec)?;
-        if held_out.rows.is_empty() {
-            refuse!(Invalid::field(
-                "validation_fraction",
-                "holds out no row of so few distinct ones; raise it or unset it"
-            ));
-        }
-        Self::of_parts(
-            (&Complement(&held_out), Some(&held_out)),
-            summary,
-            spec,
-            kept,
-            room,
-            observer,
-        )
-    }
-
-    /// Unless one is kept, the encoder is fitted on `training` alone.
-    pub(super) fn of_parts(
-        (training, held_out): (&dyn Samples, Option<&dyn Samples>),
-        summary: &Summary,
-        spec: &Spec,
-        kept: Option<Arc<Encoder>>,
-        room: &Room,
-        observer: &dyn Observer,
-    ) -> Result<Self> {
-        let recipe = Recipe::of(spec, summary)?;
-        observer.begin_pass(None);
-        let planes = Planes::count_for(recipe.classes.len());
-        let fit = || Encoder::fit(&Counted(training), &summary.schema, &spec.features, planes);
-        let encoder = kept.map_or_else(|| fit().map(Arc::new), Ok)?;
-        Planes::check_size(planes, &encoder)?;
-        observer.begin_pass(None);
-        let encoding = || Encoding::new(&encoder, &recipe.classes, &recipe.class_weights);
-        let data = Dataset::encode(training, &encoding(), room)?;
-        let held_out = held_out
-            .map(|rows| Dataset::encode(rows, &encoding().for_held_out_rows(), room))
-            .transpose()?;
-        Ok(Self { recipe, encoder, data, held_out })
-    }
-
-    pub fn is_in_memory(&self) -> bool {
-        self.held_out.iter().chain([&self.data]).all(|data| data.blocks.is_in_memory())
-    }
-
-    /// Whether preparing the same samples for this spec would give the same result.
-    pub fn suits(&self, summary: &Summary, spec: &Spec, earlier: Option<&Predictor>) -> bool {
-        let kept = earlier.filter(|_| spec.keep_features);
-        Recipe::of(spec, summary).is_ok_and(|recipe| recipe == self.recipe)
-            && kept.is_none_or(|kept| kept.encoder.is_same(&self.encoder))
-    }
-
     pub fn train(
         &self,
         Choice { mut spec, held_out }: Choice,
@@ -187,7 +84,7 @@ impl Prepared {
             held_out.map(|rows| rows.metrics(&classes, probabilities.as_ref(), threshold));
         let (optimiser, classes) =
             (self.optimiser(&spec, &run.planes, gain, has_log_odds)?, Arc::new(classes));
-        let task = if classes.is_empty() { Task::Regression } else { Task::Classification };
+        let task = Task::with_classes(&classes);
         let predictor = Predictor {
             task,
             encoder,
@@ -276,11 +173,11 @@ impl Prepared {
         let (data, mut random) = (&self.data, Random::new(0, 0));
         let count = data.rows.min(10_000);
         let pick = |nth| (nth * data.rows + random.below(data.rows - count + 1)) / count;
-        let (mut evaluation, mut scorer, mut seen) =
-            (Evaluation::new(&predictor.classes), Scorer::new(predictor), 0);
+        let (mut evaluation, mut assessor, mut seen) =
+            (Evaluation::new(&predictor.classes), Assessor::new(predictor), 0);
         data.pick((0..count).map(pick), |example| {
             let reading = Evaluation::read(
-                scorer.score(example.row),
+                assessor.score(example.row),
                 example.truth,
                 data.classes,
                 predictor.threshold,
@@ -294,33 +191,14 @@ impl Prepared {
 }
 
 fn typical_score(data: &Dataset, planes: &Planes) -> Result<f64> {
-    let (mut products, mut scores) = (vec![0.0; planes.count()], vec![0.0; planes.count()]);
+    let mut scorer = planes.scorer(1.0);
     let (rows, mut total) = ((0..data.rows).step_by(data.rows.div_ceil(256)), 0.0);
     data.pick(rows.clone(), |example| {
-        vectorised!(simd => planes.score(simd, example.row, &mut products, &mut scores));
+        let scores = vectorised!(simd => scorer.score(simd, example.row));
         total += scores.iter().map(|score| score.abs()).sum::<f64>();
         Ok(())
     })?;
     Ok(total / (rows.len() * planes.count()) as f64)
-}
-
-/// Leaves out rows of weight 0, which must not shape the encoder either.
-struct Counted<'a>(&'a dyn Samples);
-
-impl Samples for Counted<'_> {
-    fn rows(&self) -> usize {
-        self.0.rows()
-    }
-
-    fn scan(&self, rows: Range<usize>, visit: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()> {
-        self.0.scan(rows, &mut |batch| {
-            if batch.weights().is_none_or(|weights| weights.iter().all(|weight| weight > 0.0)) {
-                return visit(batch);
-            }
-            let kept = (0..batch.rows()).filter(|&row| batch.weight(row) > 0.0);
-            visit(&batch.take(&Vec::from_iter(kept.map(|row| row..row + 1))))
-        })
-    }
 }
 
 fn describe(spec: &Spec, run: &Run) -> String {

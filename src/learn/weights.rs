@@ -83,11 +83,8 @@ impl Predictor {
         let numbers: Vec<_> =
             features.iter().filter_map(|feature| encoder.number(feature)).collect();
         let planes = Planes::given("planes", &planes, &classes, &encoder, &numbers)?;
-        let (task, loss) = if classes.is_empty() {
-            (Task::Regression, Loss::Squared)
-        } else {
-            (Task::Classification, Loss::SquaredHinge)
-        };
+        let task = Task::with_classes(&classes);
+        let loss = if task == Task::Regression { Loss::Squared } else { Loss::SquaredHinge };
         let optimiser = Optimiser::new(loss, 1.0, std::iter::empty(), (0, 0.0));
         Ok(Self {
             task,

@@ -104,17 +104,21 @@ impl pb::Model {
                 versions: versions.map_or(0, NonZeroU32::get),
                 jobs: jobs.map_or(0, NonZeroU32::get),
             }),
-            file_layout: model.file_layout.clone().map(|FileLayout { columns, label_column }| {
-                pb::FileLayout { columns, label_column }
-            }),
+            file_layout: model.file_layout.clone().map(Into::into),
             ..Self::brief(model)
         }
     }
 }
 
 impl From<pb::FileLayout> for FileLayout {
-    fn from(pb::FileLayout { columns, label_column }: pb::FileLayout) -> Self {
-        Self { columns, label_column }
+    fn from(pb::FileLayout { columns, label_column, ignored_columns }: pb::FileLayout) -> Self {
+        Self { columns, label_column, ignored_columns }
+    }
+}
+
+impl From<FileLayout> for pb::FileLayout {
+    fn from(FileLayout { columns, label_column, ignored_columns }: FileLayout) -> Self {
+        Self { columns, label_column, ignored_columns }
     }
 }
 

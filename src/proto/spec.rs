@@ -32,11 +32,23 @@ macro_rules! wire_enum {
 }
 pub(super) use wire_enum;
 
-wire_enum!(Algorithm <=> Algorithm: Perceptron, Novikoff, Relaxation, Adaline, PassiveAggressive, Logistic, Svm, Ridge, Sgd, Auto);
 wire_enum!(Level <=> Features: Raw, Standard, Auto);
 wire_enum!(Loss <=> Loss: Log, Hinge, SquaredHinge, Squared);
 wire_enum!(Metric <=> Metric: LogLoss, Accuracy, BalancedAccuracy, F1, Auc, AveragePrecision, Rmse, Mae);
 wire_enum!(Tokenizer <=> Tokenizer: Unicode, CountVectorizer);
+
+/// Paired by name, so that a new algorithm needs nothing here.
+impl pb::Algorithm {
+    fn decode(field: &'static str, value: i32) -> Result<Option<Algorithm>, Invalid> {
+        known::<Self>(field, value)?;
+        Ok(Algorithm::ALL.iter().copied().find(|&ours| Self::encode(Some(ours)) == value))
+    }
+
+    fn encode(algorithm: Option<Algorithm>) -> i32 {
+        let name = algorithm.map_or("", Algorithm::name).to_uppercase().replace('-', "_");
+        Self::from_str_name(&format!("ALGORITHM_{name}")).unwrap_or_default().into()
+    }
+}
 
 /// Each message has its own type for the same choice.
 macro_rules! decisions {

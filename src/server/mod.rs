@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
-pub use socket::SocketPath;
+pub(crate) use socket::SocketPath;
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
@@ -32,6 +32,9 @@ const DRAIN_TIME: Duration = Duration::from_secs(3);
 /// How long checkpoints then have. The logs hold whatever they miss.
 const CHECKPOINT_TIME: Duration = Duration::from_secs(20);
 
+/// By default a peer may leave a TLS handshake unfinished for ever.
+const HANDSHAKE_TIME: Duration = Duration::from_secs(30);
+
 /// Where calls come from.
 pub enum Listener {
     /// The network, and an owner-only socket in the data directory.
@@ -45,7 +48,10 @@ pub enum Listener {
 pub struct Security {
     /// Required on any address but loopback.
     pub tokens: Option<Tokens>,
+    /// Required there too, unless `allows_plaintext`.
     pub tls: Option<Identity>,
+    /// For a network that a proxy or a mesh encrypts.
+    pub allows_plaintext: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -54,6 +60,10 @@ pub enum StartError {
         "anyone who can reach that address could use and delete every model; give the server tokens, or listen on loopback"
     )]
     Unprotected,
+    #[error(
+        "tokens and rows would cross the network in the clear; pass --tls-cert and --tls-key, or --plaintext if something else encrypts them"
+    )]
+    Unencrypted,
     #[error("the TLS certificate or key cannot be used")]
     Tls(#[from] tonic::transport::Error),
     #[error("another perceptd is using {0}; stop it, or choose another data directory")]
@@ -74,14 +84,18 @@ pub async fn start(
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> Result<JoinHandle<()>, StartError> {
     let mut network = tuned();
-    if let Listener::Tcp(tcp, Security { tokens, tls }) = &listener {
-        if tokens.is_none()
-            && !tcp.local_addr().is_ok_and(|address| address.ip().to_canonical().is_loopback())
-        {
+    if let Listener::Tcp(tcp, Security { tokens, tls, allows_plaintext }) = &listener {
+        let is_local =
+            tcp.local_addr().is_ok_and(|address| address.ip().to_canonical().is_loopback());
+        if !is_local && tokens.is_none() {
             return Err(StartError::Unprotected);
         }
+        if !is_local && tls.is_none() && !allows_plaintext {
+            return Err(StartError::Unencrypted);
+        }
         if let Some(identity) = tls {
-            network = network.tls_config(ServerTlsConfig::new().identity(identity.clone()))?;
+            let tls = ServerTlsConfig::new().identity(identity.clone()).timeout(HANDSHAKE_TIME);
+            network = network.tls_config(tls)?;
         }
     }
     let directory = config.data_dir.clone();
@@ -175,9 +189,7 @@ fn serve<Io>(
 where
     Io: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
 {
-    let (service, front) = (service.clone(), Front { service: service.clone(), routes, tokens });
-    let stopped =
-        async move { service.until_stopped(std::future::pending::<()>()).map(drop).await };
+    let (stopped, front) = (service.stopped(), Front { service: service.clone(), routes, tokens });
     let answer = move |request| front.clone().answer(request).map(Ok::<_, Infallible>);
     // Accepting fails at once and for as long as there are no file descriptors to spare.
     let incoming = incoming.then(async |accepted| {

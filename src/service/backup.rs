@@ -24,7 +24,7 @@ impl Service {
     fn read_through(&self, model: &Model) -> Result<()> {
         let (records, log) = (&self.store.records, model.edit(&self.store)?.record.log.clone());
         let uploads = records.forwards(model.tables.uploads(), None).collect::<Result<Vec<_>>>()?;
-        let samples = self.samples(&uploads, Some(&log))?;
+        let samples = self.store.samples(&uploads, Some(&log))?;
         samples.scan(0..samples.rows(), &mut |_| Ok(()))?;
         for version in records.forwards(model.tables.versions(), None) {
             self.predictor(model, version?.number)?;

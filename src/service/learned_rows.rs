@@ -31,10 +31,7 @@ impl Service {
         let model = self.model(model)?;
         let edit = model.edit(&self.store)?;
         let (log, mut days) = (&edit.record.log, BTreeMap::<u64, LearnedDay>::new());
-        for entry in log
-            .segment
-            .map_or(Ok(Vec::new()), |segment| self.store.log(segment)?.entries(0..log.bytes))?
-        {
+        for entry in self.store.entries(log)? {
             let number =
                 entry.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs()
                     / DAY_SECONDS;
@@ -103,7 +100,7 @@ impl Service {
     pub(super) fn recount(&self, edit: &mut Edit) -> Result<()> {
         let Some(segment) = edit.record.log.segment else { return Ok(()) };
         let (log, mut summary) = (self.store.log(segment)?, Summary::default());
-        for entry in edit.active_entries(&self.store)? {
+        for entry in self.store.active_entries(&edit.record.log)? {
             summary.add(&Summary::of(&log.batch(&entry)?)?);
         }
         edit.record.log.summary = summary;

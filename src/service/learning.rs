@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::model::{Edit, Live, Model};
 use super::{Rows, Service};
-use crate::data::{Summary, Task, ranges};
+use crate::data::{Summary, Task, check_unlike, ranges};
 use crate::error::{Error, Invalid, Result, refuse};
 use crate::features::Coverage;
 use crate::learn::{Answer, Figures, LearnSpec, Predictor};
@@ -81,9 +81,8 @@ impl Service {
     }
 
     fn checkpoint(&self, model: &Model) {
-        let stored = model.edit(&self.store).and_then(|mut edit| {
-            if edit.checkpoint()? { edit.commit(&self.store) } else { Ok(()) }
-        });
+        let stored =
+            model.edit(&self.store).and_then(|mut edit| edit.commit_checkpoint(&self.store));
         if let Err(error @ Error::Internal(_)) = stored {
             tracing::warn!(%error, "a checkpoint failed");
         }
@@ -138,9 +137,12 @@ impl Service {
             Result::<()>::Ok(())
         };
         let learn = |live: &Live, (call, coverage): (Waiting, Option<Coverage>)| {
-            Ok((self.apply(live, spec, &call.rows, coverage)?, call.reply))
+            Ok((apply(live, spec, &call.rows, coverage)?, call.reply))
         };
-        let reply = |(learned, caller): (Learned, mpsc::Sender<_>)| drop(caller.send(Ok(learned)));
+        let reply = |(learned, caller): (Learned, mpsc::Sender<_>)| {
+            self.monitor.count_rows("learned", learned.answers.as_ref().map_or(0, Vec::len));
+            caller.send(Ok(learned)).ok();
+        };
 
         if work > WORK_UNDER_LOCK + 16 * state.predictor.bytes() {
             // A copy costs little beside so many rows, and can learn them while they are synced.
@@ -191,6 +193,12 @@ impl Service {
         let (record, predictor) = (&mut edit.record, &state.predictor);
         record.admit(summary).map_err(|fault| rows.batch.locate(fault))?;
         predictor.admit(&rows.batch, summary, record.learn_spec, &record.declared)?;
+        let is_new = |label: &&String| {
+            !predictor.classes.contains(label) && !record.declared.labels.contains(*label)
+        };
+        for label in summary.labels.keys().filter(is_new) {
+            check_unlike(label, &predictor.classes).map_err(|fault| rows.batch.locate(fault))?;
+        }
         rows.check_reply(predictor)?;
         let mut coverage = Coverage::default();
         if !predictor.encoder.began_empty() {
@@ -217,40 +225,38 @@ impl Service {
         edit.commit_with_segment(&self.store, segment)?;
         Ok(segment)
     }
+}
 
-    /// Learns admitted rows, a few at a time. Without `coverage` it only reports.
-    fn apply(
-        &self,
-        live: &Live,
-        spec: LearnSpec,
-        Rows { batch, .. }: &Rows,
-        coverage: Option<Coverage>,
-    ) -> Result<Learned> {
-        let unloaded = || Error::Internal("a model was unloaded while it learned".into());
-        let mut answers = Vec::new();
-        if coverage.is_some() {
-            let work = live.read().as_ref().ok_or_else(unloaded)?.learning_work(batch);
-            self.monitor.count_rows("learned", batch.rows());
-            for some in ranges(batch.rows(), batch.rows().div_ceil(work.div_ceil(WORK_UNDER_LOCK)))
-            {
-                let mut guard = live.write();
-                let state = Arc::make_mut(guard.as_mut().ok_or_else(unloaded)?);
-                for row in some {
-                    answers.push(state.learn(batch, row, spec)?);
-                }
-                parking_lot::RwLockWriteGuard::unlock_fair(guard);
+/// Learns admitted rows, a few at a time. Without `coverage` it only reports.
+fn apply(
+    live: &Live,
+    spec: LearnSpec,
+    Rows { batch, .. }: &Rows,
+    coverage: Option<Coverage>,
+) -> Result<Learned> {
+    let unloaded = || Error::Internal("a model was unloaded while it learned".into());
+    let mut answers = Vec::new();
+    if coverage.is_some() {
+        let work = live.read().as_ref().ok_or_else(unloaded)?.learning_work(batch);
+
+        for some in ranges(batch.rows(), batch.rows().div_ceil(work.div_ceil(WORK_UNDER_LOCK))) {
+            let mut guard = live.write();
+            let state = Arc::make_mut(guard.as_mut().ok_or_else(unloaded)?);
+            for row in some {
+                answers.push(state.learn(batch, row, spec)?);
             }
+            parking_lot::RwLockWriteGuard::unlock_fair(guard);
         }
-        let guard = live.read();
-        let State { version, learned_rows, progress, predictor } =
-            &**guard.as_ref().ok_or_else(unloaded)?;
-        Ok(Learned {
-            task: predictor.task,
-            version: *version,
-            learned_rows: *learned_rows,
-            answers: coverage.is_some().then_some(answers),
-            figures: progress.figures(predictor.task),
-            coverage: coverage.unwrap_or_default(),
-        })
     }
+    let guard = live.read();
+    let State { version, learned_rows, progress, predictor } =
+        &**guard.as_ref().ok_or_else(unloaded)?;
+    Ok(Learned {
+        task: predictor.task,
+        version: *version,
+        learned_rows: *learned_rows,
+        answers: coverage.is_some().then_some(answers),
+        figures: progress.figures(predictor.task),
+        coverage: coverage.unwrap_or_default(),
+    })
 }

@@ -9,7 +9,7 @@ use super::model::{Edit, Model};
 use crate::data::{Batch, Summary};
 use crate::error::{Error, Result, quote};
 use crate::learn::{Answer, LearnSpec, Predictor};
-use crate::store::{Change, LogEntry, State};
+use crate::store::{Change, LogEntry, State, Store};
 
 /// A checkpoint is due once a replay would take about this many multiplications, or 20 to 200 ms. For a
 /// large model it waits until the work is worth the writing.
@@ -61,6 +61,10 @@ impl Edit<'_> {
         self.base_on(&state)?;
         self.writer.replay_work = 0;
         Ok(true)
+    }
+
+    pub fn commit_checkpoint(&mut self, store: &Store) -> Result<()> {
+        if self.checkpoint()? { self.commit(store) } else { Ok(()) }
     }
 
     /// Serves a state from now on, unless it is displaced by a later turn.

@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use super::Service;
 use crate::data::{Summary, Task, limits};
-use crate::error::{Error, Invalid, Result, list_quoted, refuse};
+use crate::error::{Invalid, Result, list_quoted, refuse};
 use crate::features::FeatureSpec;
 use crate::learn::{Merger, Metrics, Observer, Room, Spec};
 use crate::store::{Training, VersionRecord};
@@ -44,7 +44,7 @@ impl Service {
             let upload = self.upload(&model, id)?;
             let mut summary = upload.summary.clone();
             admit_to(&first, &mut summary)?;
-            let samples = self.samples(&[upload], None)?;
+            let samples = self.store.samples(&[upload], None)?;
             let room = Room::new(limits::JOB_MEMORY.most(), self.store.scratch());
             validation = Some(predictor.validate((&samples, &summary), &spec, &room, self)?);
         }
@@ -54,13 +54,6 @@ impl Service {
         let version = self.add_given(model.edit(&self.store)?, predictor, training, promotes)?;
         self.make_room(&model);
         Ok(version)
-    }
-}
-
-/// Work that is no job ends early only if the server stops.
-impl Observer for Service {
-    fn advance(&self, _rows: usize) -> Result<()> {
-        if self.stopping.is_cancelled() { Err(Error::ShuttingDown) } else { Ok(()) }
     }
 }
 
@@ -116,11 +109,19 @@ fn admit_to(version: &VersionRecord, samples: &mut Summary) -> Result<(), Invali
     if samples.rows == 0 {
         return Ok(());
     }
-    for (name, kind) in &version.schema {
-        let absent = || Invalid::column(name, "is not in the samples, but the version reads it");
-        kind.admit(name, *samples.schema.get(name).ok_or_else(absent)?)?;
+    let shared = version
+        .schema
+        .iter()
+        .filter_map(|(name, kind)| Some((name, kind, samples.schema.get(name)?)));
+    if shared.clone().count() == 0 {
+        let wanted = list_quoted(version.schema.keys());
+        return Err(Invalid::field(
+            "rows",
+            format!("have none of the version's columns, {wanted}"),
+        ));
     }
-    let task = if version.classes.is_empty() { Task::Regression } else { Task::Classification };
+    shared.into_iter().try_for_each(|(name, kind, &sent)| kind.admit(name, sent))?;
+    let task = Task::with_classes(&version.classes);
     samples.task.iter().try_for_each(|&sent| task.admit(sent))?;
     let shape = Summary::shaped(task, version.schema.clone(), &version.classes);
     if let Some(label) = samples.labels.keys().find(|label| !shape.labels.contains_key(*label)) {

@@ -15,6 +15,7 @@ mod monitor;
 mod page;
 mod prepared_cache;
 mod queue;
+mod reporter;
 mod residents;
 mod retention;
 mod serving;
@@ -122,6 +123,10 @@ impl Service {
     pub fn stop(&self) {
         self.stopping.cancel();
         self.queue.close();
+    }
+
+    pub fn stopped(&self) -> impl Future<Output = ()> + use<> {
+        self.stopping.clone().cancelled_owned()
     }
 
     /// Runs a future unless the service stops first.

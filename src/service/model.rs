@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::learning::Waiting;
 use crate::data::Summary;
 use crate::error::{Error, Result, quote};
-use crate::store::{Change, LogEntry, ModelRecord, ModelTables, SegmentState, State, Store, Table};
+use crate::store::{Change, ModelRecord, ModelTables, SegmentState, State, Store, Table};
 
 /// Writers take turns, through [`Model::edit`]. Readers never wait for them to reach the disk.
 pub struct Model {
@@ -124,16 +124,6 @@ impl Edit<'_> {
     pub fn next_turn(&mut self) -> u64 {
         self.record.last_turn += 1;
         self.record.last_turn
-    }
-
-    /// The log's entries that are not set aside.
-    pub fn active_entries(&self, store: &Store) -> Result<Vec<LogEntry>> {
-        let log = &self.record.log;
-        let mut entries = log
-            .segment
-            .map_or(Ok(Vec::new()), |segment| store.log(segment)?.entries(0..log.bytes))?;
-        entries.retain(|entry| !log.is_set_aside(entry));
-        Ok(entries)
     }
 
     /// Forgets all that has not been committed.

@@ -44,6 +44,7 @@ pub(super) fn unsaved(name: &str, declared: Declaration) -> Result<Arc<Model>> {
         declared,
         samples: Summary::default(),
         file_layout: None,
+        column_order: Arc::default(),
         serving: None,
         serving_turn: 0,
         last_turn: 0,

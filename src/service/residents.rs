@@ -76,9 +76,7 @@ impl Service {
         others.sort_by_cached_key(|other| other.last_used.load(Relaxed));
         for other in &others {
             let Some(mut edit) = other.try_edit() else { continue };
-            let saved = edit
-                .checkpoint()
-                .and_then(|is_due| if is_due { edit.commit(&self.store) } else { Ok(()) });
+            let saved = edit.commit_checkpoint(&self.store);
             // Going some way under the budget spares the next calls this search.
             if saved.is_ok() && self.residents.unload(other) <= budget - budget / 16 {
                 break;

@@ -20,6 +20,7 @@ impl Edit<'_> {
         self.change.put(self.tables().predictors().at(number), predictor)?;
         self.change.put(self.tables().versions().at(number), &version)?;
         self.record.last_version = number;
+        self.record.column_order = predictor.column_order.clone();
         self.record.declared.task = Some(predictor.task);
         Ok(version)
     }
@@ -120,7 +121,7 @@ impl Service {
         }
         let (mark, mut set_aside) = (self.version(&model, number)?.mark, 0);
         if mark != edit.record.log.mark() {
-            let in_use = edit.active_entries(&self.store)?;
+            let in_use = self.store.active_entries(&edit.record.log)?;
             edit.record.log.return_to(mark);
             let abandoned = in_use.iter().filter(|entry| edit.record.log.is_set_aside(entry));
             set_aside = abandoned.map(|entry| entry.rows.end - entry.rows.start).sum();

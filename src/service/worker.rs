@@ -1,12 +1,10 @@
 //! The threads that run jobs.
 
-use std::cell::Cell;
+use std::collections::{BTreeMap, HashSet};
 use std::num::NonZeroUsize;
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -16,19 +14,11 @@ use super::jobs::summarise;
 use super::live::Admit;
 use super::model::Edit;
 use super::queue::Next;
-use crate::data::{Batch, Samples, limits};
-use crate::error::{Error, Result};
-use crate::learn::{Epoch, Observer, Prepared, Progress, Room, Trained, Trial, choose};
-use crate::store::{
-    Event, JobRecord, JobState, LogRecord, State, StoredSamples, Training, UploadRecord,
-};
-
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
-const YIELD_INTERVAL: Duration = Duration::from_micros(300);
-
-thread_local! {
-    static LAST_YIELD: Cell<Instant> = Cell::new(Instant::now());
-}
+use super::reporter::{Reported, Reporter};
+use crate::data::limits;
+use crate::error::{Error, Result, list_quoted};
+use crate::learn::{Observer, Prepared, Progress, Room, Trained, choose};
+use crate::store::{JobRecord, JobState, State, Training, UploadRecord};
 
 impl Service {
     pub(super) fn start_workers(self: &Arc<Self>) -> Result<()> {
@@ -98,7 +88,11 @@ impl Service {
     fn keep(&self, job: &JobRecord, trained: Trained, edit: &mut Edit) -> Result<JobState> {
         let Trained { mut predictor, spec, mut report, training_metrics, validation_metrics } =
             trained;
-        predictor.column_order = job.column_order.clone();
+        // Callers who send numbers by position must not be misread because a file's columns moved.
+        let known: HashSet<_> = edit.record.column_order.iter().collect();
+        let is_unchanged = predictor.encoder.schema().keys().all(|name| known.contains(name));
+        predictor.column_order =
+            if is_unchanged { &edit.record.column_order } else { &job.column_order }.clone();
         let training = Training {
             job: job.id,
             spec,
@@ -109,7 +103,7 @@ impl Service {
         let version = edit.add_version(&predictor, Some(training), job.mark.clone())?.number;
         if job.promotes && job.place.turn > edit.record.serving_turn {
             let (mut state, mut missed) =
-                (State::new(version, predictor), edit.active_entries(&self.store)?);
+                (State::new(version, predictor), self.store.active_entries(&edit.record.log)?);
             missed.retain(|entry| entry.rows.start >= trained_on);
             match self.replay(edit, &missed, &mut state, Admit::Again) {
                 Ok(_) => {
@@ -152,11 +146,17 @@ impl Service {
         if let Some(kept) = earlier.as_ref().filter(|_| record.spec.keep_features) {
             summary.add(&kept.shape());
         }
-        let reporter =
-            Reporter { service: self, job, rows: record.rows, epoch: 0.into(), done: 0.into() };
+        let reporter = Reporter::new(self, job);
+        let absent = columns_of_only_some(&uploads);
+        if !absent.is_empty() {
+            reporter.note(format!(
+                "some uploads lack {}, which their rows read as missing",
+                list_quoted(absent)
+            ));
+        }
         let open = || {
             Ok(Reported {
-                samples: self.samples(&uploads, record.learned.as_ref())?,
+                samples: self.store.samples(&uploads, record.learned.as_ref())?,
                 reporter: &reporter,
             })
         };
@@ -187,25 +187,13 @@ impl Service {
         }
         prepared.train(choice, earlier.as_ref(), &reporter)
     }
+}
 
-    pub(super) fn samples(
-        &self,
-        uploads: &[UploadRecord],
-        learned: Option<&LogRecord>,
-    ) -> Result<StoredSamples> {
-        let mut samples = self.store.samples(uploads)?;
-        if let Some(record @ &LogRecord { segment: Some(segment), bytes, .. }) = learned {
-            let log = self.store.log(segment)?;
-            samples.extend(
-                &log,
-                log.entries(0..bytes)?
-                    .into_iter()
-                    .filter(|entry| !record.is_set_aside(entry))
-                    .collect(),
-            );
-        }
-        Ok(samples)
-    }
+fn columns_of_only_some(uploads: &[UploadRecord]) -> Vec<&String> {
+    let mut counts = BTreeMap::new();
+    let names = uploads.iter().flat_map(|upload| upload.summary.schema.keys());
+    names.for_each(|name| *counts.entry(name).or_insert(0) += 1);
+    counts.into_iter().filter(|&(_, count)| count < uploads.len()).map(|(name, _)| name).collect()
 }
 
 /// Lets calls have a core before this thread does. At the lowest priority, any busy process would
@@ -213,71 +201,4 @@ impl Service {
 fn give_way() {
     #[cfg(target_os = "linux")]
     rustix::process::nice(5).ok();
-}
-
-/// Turns a job's progress into events, and tells it when to stop.
-struct Reporter<'a> {
-    service: &'a Service,
-    job: &'a ActiveJob,
-    rows: u64,
-    /// 0 outside the epochs.
-    epoch: AtomicU32,
-    done: AtomicUsize,
-}
-
-impl Observer for Reporter<'_> {
-    fn begin_pass(&self, epoch: Option<u32>) {
-        self.epoch.store(epoch.unwrap_or(0), Relaxed);
-        self.done.store(0, Relaxed);
-    }
-
-    fn advance(&self, rows: usize) -> Result<()> {
-        if self.service.stopping.is_cancelled() {
-            return Err(Error::ShuttingDown);
-        }
-        // A call that is waiting for this core would otherwise wait out the whole time slice. But a
-        // busy process would take the rest of that slice too, so it is not given up needlessly.
-        if self.service.monitor.is_serving() && LAST_YIELD.get().elapsed() >= YIELD_INTERVAL {
-            std::thread::yield_now();
-            LAST_YIELD.set(Instant::now());
-        }
-        let done = self.done.fetch_add(rows, Relaxed);
-        if self.job.last_event().ok_or(Error::Cancelled)?.elapsed() >= PROGRESS_INTERVAL {
-            let epoch = Some(self.epoch.load(Relaxed)).filter(|&epoch| epoch > 0);
-            let fraction = (done as f64 / self.rows as f64).min(1.0);
-            self.job.emit(&self.service.store, Event::Progress { epoch, fraction });
-        }
-        Ok(())
-    }
-
-    fn record(&self, epoch: Epoch) {
-        self.job.emit(&self.service.store, Event::Epoch(epoch));
-    }
-
-    fn note(&self, note: String) {
-        self.job.emit(&self.service.store, Event::Note(note));
-    }
-
-    fn tried(&self, trial: Trial) {
-        self.job.emit(&self.service.store, Event::Trial(trial));
-    }
-}
-
-/// Samples whose reading counts as progress.
-struct Reported<'a, S> {
-    samples: S,
-    reporter: &'a Reporter<'a>,
-}
-
-impl<S: Samples> Samples for Reported<'_, S> {
-    fn rows(&self) -> usize {
-        self.samples.rows()
-    }
-
-    fn scan(&self, rows: Range<usize>, visit: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()> {
-        self.reporter.advance(0)?;
-        self.samples.scan(rows, &mut |batch| {
-            self.reporter.advance(batch.rows()).and_then(|()| visit(batch))
-        })
-    }
 }

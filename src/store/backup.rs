@@ -48,7 +48,7 @@ impl Store {
         let mut count = 0u64;
         let mut send = |piece: Piece| {
             let mut bytes = Vec::new();
-            codec::encode_into(&(count, piece), &mut bytes)?;
+            codec::append(&(count, piece), &mut bytes)?;
             count += 1;
             send([&(bytes.len() as u32).to_le_bytes()[..], &bytes].concat())
         };

@@ -7,13 +7,12 @@ use crate::error::{Error, Result};
 
 pub const FORMAT: u16 = 1;
 
-/// Replaces the contents of `bytes`.
-pub fn encode_into(value: &impl Serialize, bytes: &mut Vec<u8>) -> Result<()> {
-    bytes.clear();
+pub fn append(value: &impl Serialize, bytes: &mut Vec<u8>) -> Result<()> {
+    let start = bytes.len();
     bytes.extend(FORMAT.to_le_bytes());
     rmp_serde::encode::write_named(bytes, value)
         .map_err(|error| Error::Internal(error.to_string()))?;
-    bytes.extend(crc32fast::hash(bytes).to_le_bytes());
+    bytes.extend(crc32fast::hash(&bytes[start..]).to_le_bytes());
     Ok(())
 }
 
@@ -40,7 +39,7 @@ pub fn check_format(format: u16) -> Result<()> {
 #[test]
 fn a_change_to_any_byte_is_noticed() {
     let mut bytes = Vec::new();
-    encode_into(&("weights", 1.5), &mut bytes).unwrap();
+    append(&("weights", 1.5), &mut bytes).unwrap();
     assert_eq!(decode::<(String, f64)>(&bytes).unwrap(), ("weights".into(), 1.5));
 
     for at in 0..bytes.len() {

@@ -1,6 +1,6 @@
 //! Typed records, changed atomically and durably by one thread.
 //!
-//! sled moves a node of over about 128 KiB to a side file that it never syncs or reclaims, so every
+//! sled moves a node of over about 128 KiB to a side file that it never syncs and seldom reclaims, so every
 //! record is cut into 4 KiB chunks, stored under its key and the chunk's number.
 
 use std::path::Path;
@@ -36,7 +36,7 @@ impl Change {
 
     pub fn put<T: Serialize>(&mut self, key: Key<T>, value: &T) -> Result<()> {
         let mut bytes = Vec::new();
-        codec::encode_into(value, &mut bytes)?;
+        codec::append(value, &mut bytes)?;
         self.edits.push((key.bytes, Some(bytes)));
         Ok(())
     }

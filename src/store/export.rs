@@ -22,9 +22,8 @@ pub struct Export<'a> {
 
 impl Export<'_> {
     pub fn encode(&self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        codec::encode_into(self, &mut bytes)?;
-        bytes.splice(..0, MAGIC.iter().copied());
+        let mut bytes = MAGIC.to_vec();
+        codec::append(self, &mut bytes)?;
         Ok(bytes)
     }
 

@@ -30,13 +30,16 @@ pub struct LogEntry {
 impl LogEntry {
     /// Adds itself and its rows to what will be written at `offset`, and notes where that puts it.
     pub fn encode(&mut self, batch: &Batch, offset: u64, out: &mut Vec<u8>) -> Result<()> {
-        let mut frame = Vec::new();
-        codec::encode_into(batch, &mut frame)?;
+        let (header, start) = (out.len(), out.len() + HEADER_BYTES as usize);
+        out.reserve(batch.bytes() + 4096);
+        out.resize(start, 0);
+        codec::append(batch, out).inspect_err(|_| out.truncate(header))?;
+        self.bytes = offset + start as u64..offset + out.len() as u64;
         let nanoseconds =
             self.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
         let (request, content) = self.receipt.unwrap_or_default();
         let fields = [
-            frame.len() as u64,
+            (out.len() - start) as u64,
             self.rows.start,
             self.rows.end,
             nanoseconds as u64,
@@ -44,11 +47,8 @@ impl LogEntry {
             (request >> 64) as u64,
             content,
         ];
-        out.extend_from_slice(bytemuck::cast_slice(&fields));
-        out.extend(checksum(&fields).to_le_bytes());
-        let start = offset + out.len() as u64;
-        self.bytes = start..start + frame.len() as u64;
-        out.append(&mut frame);
+        out[header..start]
+            .copy_from_slice(bytemuck::cast_slice(&[&fields[..], &[checksum(&fields)]].concat()));
         Ok(())
     }
 

@@ -85,8 +85,28 @@ impl Store {
         Log::open(directory::segment_path(&self.directory.samples(), id), false)
     }
 
-    pub fn samples(&self, uploads: &[UploadRecord]) -> Result<StoredSamples> {
-        StoredSamples::open(&self.directory.samples(), uploads)
+    pub fn entries(&self, log: &LogRecord) -> Result<Vec<LogEntry>> {
+        log.segment.map_or(Ok(Vec::new()), |segment| self.log(segment)?.entries(0..log.bytes))
+    }
+
+    /// The entries that are not set aside.
+    pub fn active_entries(&self, log: &LogRecord) -> Result<Vec<LogEntry>> {
+        let mut entries = self.entries(log)?;
+        entries.retain(|entry| !log.is_set_aside(entry));
+        Ok(entries)
+    }
+
+    /// Some uploads' rows, and then any learned ones.
+    pub fn samples(
+        &self,
+        uploads: &[UploadRecord],
+        learned: Option<&LogRecord>,
+    ) -> Result<StoredSamples> {
+        let mut samples = StoredSamples::open(&self.directory.samples(), uploads)?;
+        if let Some(log @ &LogRecord { segment: Some(segment), .. }) = learned {
+            samples.extend(&self.log(segment)?, self.active_entries(log)?);
+        }
+        Ok(samples)
     }
 
     /// Removes the file of a segment that no record needs.

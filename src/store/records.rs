@@ -23,6 +23,9 @@ pub struct ModelRecord {
     /// All its uploads together.
     pub samples: Summary,
     pub file_layout: Option<FileLayout>,
+    /// That of its newest version.
+    #[serde(default)]
+    pub column_order: Arc<Vec<String>>,
     pub serving: Option<u32>,
     /// The turn of whatever chose the served version. Only a later turn may displace it.
     pub serving_turn: u64,

@@ -49,7 +49,9 @@ impl SegmentWriter {
             // A frame that spanned two blocks would be read twice.
             let room = BLOCK_ROWS - rows as usize % BLOCK_ROWS;
             let length = frame_rows.min(room).min(batch.rows() - start);
-            codec::encode_into(&batch.slice(start..start + length), &mut self.buffer)?;
+            let part = (length < batch.rows()).then(|| batch.slice(start..start + length));
+            self.buffer.clear();
+            codec::append(part.as_ref().unwrap_or(batch), &mut self.buffer)?;
             self.file.write_all(&self.buffer)?;
             self.index.push((rows + length as u64, bytes + self.buffer.len() as u64));
             start += length;
@@ -60,7 +62,8 @@ impl SegmentWriter {
     /// Returns once the file and its name are on disk.
     pub fn finish(mut self) -> Result<Segment> {
         let (id, (_, index_offset)) = (Uuid::new_v4(), self.end());
-        codec::encode_into(&self.index, &mut self.buffer)?;
+        self.buffer.clear();
+        codec::append(&self.index, &mut self.buffer)?;
         self.file.write_all(&self.buffer)?;
         self.file.as_file().sync_data()?;
         self.file.persist(segment_path(&self.folder, id)).map_err(|failure| failure.error)?;

@@ -63,6 +63,8 @@ impl Tree {
     pub fn open(path: &Path) -> Result<Self> {
         create_private(path)?;
         let db = guarded(|| sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open())?;
+        // sled leaves this unsynced, and cannot open if a power cut fills it with zeros.
+        File::open(path.join("conf"))?.sync_all()?;
         sync_directory(path)?;
         Ok(Self { db, file: File::open(path.join("db"))?, is_damaged: false.into() })
     }
@@ -148,7 +150,7 @@ impl Tree {
         self.guarded(|| self.db.insert(key, chunk)).map(drop)
     }
 
-    /// Writes out sled's buffers, which is all that its own `flush` does.
+    /// Writes out sled's buffers. Its own `flush` does not make them durable.
     pub fn flush(&self) -> Result<()> {
         self.guarded(|| self.db.flush()).map(drop)
     }

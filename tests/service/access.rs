@@ -118,11 +118,13 @@ fn a_scoped_token_sees_only_its_own_models_and_health_needs_none() {
 }
 
 #[test]
-fn another_address_than_loopback_needs_tokens_and_a_bad_file_is_never_echoed() {
+fn another_address_than_loopback_needs_tokens_and_tls_and_a_bad_file_is_never_echoed() {
     let shell = Shell::new();
     shell.write("tokens", "a-secret-of-some-length root\n");
 
     shell.fails("serve --listen 0.0.0.0:0", &["tokens", "loopback"]);
+    shell.write("sound", TOKENS);
+    shell.fails("serve --listen 0.0.0.0:0 --tokens-file sound", &["--tls-cert", "--plaintext"]);
     let output = shell.command("serve --listen 127.0.0.1:0 --tokens-file tokens").output().unwrap();
 
     let message = String::from_utf8(output.stderr).unwrap();
@@ -155,6 +157,22 @@ fn commands_use_tls_and_a_token_and_the_owners_socket_needs_neither() {
     assert!(!succeeds(&list) && !succeeds(&list.replace("127", "https://127")));
     shell.fails(&format!("{list} --ca-cert cert.pem"), &["valid token"]);
     shell.run(&format!("models list --data-dir {}", server.data_dir().display()));
+}
+
+#[test]
+fn a_token_goes_in_the_clear_only_to_loopback_or_after_http() {
+    let (shell, secret) = (Shell::new(), token("admin").unwrap());
+    let server = guarded(&shell, &[]);
+    // The same server, by a name that is not known for loopback.
+    let elsewhere = server.address.replace("127.0.0.1", "127.1");
+
+    let succeeds = |address: &str| {
+        let mut command = shell.command(&format!("models list --server {address}"));
+        command.env("PERCEPTD_TOKEN", &secret).output().unwrap().status.success()
+    };
+
+    assert!(succeeds(&server.address) && succeeds(&format!("http://{elsewhere}")));
+    assert!(!succeeds(&elsewhere));
 }
 
 #[test]

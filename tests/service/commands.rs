@@ -193,3 +193,31 @@ fn labels_stay_text_in_a_spreadsheet_and_numbers_stay_numbers() {
         predictions.lines().skip(1).map(|line| line.rsplit_once(',').unwrap().0).collect();
     assert_eq!(labels, ["'=1+1", "-1", "'@sum", "\"a,b\"", "'-x"]);
 }
+
+#[test]
+fn ignored_columns_are_remembered_and_a_file_read_twice_counts_once() {
+    let shell = Shell::new();
+    shell.write("rows.csv", "x,leak,label\n1,0,a\n2,0,a\n3,1,b\n4,1,b\n");
+    shell.write("more.csv", "x,leak,label\n0,0,a\n5,1,b\n");
+    let columns = |line: &str| each(&shell.json(line)["version"]["columns"], "name");
+
+    shell.run("train m rows.csv");
+    assert_eq!(columns("train m rows.csv --ignore leak"), json!(["x"]));
+    assert_eq!(columns("train m more.csv"), json!(["x"]));
+    let on_all = shell.json("train m");
+    assert_eq!((&on_all["job"]["rows"], &on_all["job"]["uploadIds"]), (&json!(6), &json!([2, 3])));
+    assert_eq!(columns("train m more.csv --ignore="), json!(["leak", "x"]));
+}
+
+#[test]
+fn a_lone_column_of_text_without_a_header_is_called_text() {
+    let shell = Shell::new();
+    shell.write(
+        "rows.tsv",
+        "ham\tSee you at lunch, if you can.\nspam\tWin a free prize today, now!\n".repeat(3),
+    );
+
+    let trained = shell.json("train m rows.tsv --label 1");
+
+    assert_eq!(each(&trained["version"]["columns"], "name"), json!(["text"]));
+}

@@ -259,3 +259,20 @@ fn a_file_that_lacks_a_column_or_the_label_is_refused() {
     shell.fails("evaluate m inputs.csv", &["no label column \"label\"", "--label"]);
     shell.fails("train m clean.csv --label class", &["no column \"class\"", "\"city\""]);
 }
+
+#[test]
+fn joined_files_may_each_have_a_byte_order_mark_and_errors_name_a_rows_first_line() {
+    let shell = Shell::new();
+    for part in [
+        "\u{feff}colour,label\nred,no\nblue,yes\n",
+        "\u{feff}\"colour\",\"label\"\nred,no\nblue,yes\n",
+        "\u{feff}{\"x\":1,\"label\":\"no\"}\n{\"x\":2,\"label\":\"yes\"}\n",
+    ] {
+        shell.write("joined", part.repeat(3));
+        assert_eq!(shell.json("train m joined")["job"]["rows"], 6, "{part}");
+        shell.run("models delete m");
+    }
+
+    shell.write("long.csv", "x,note,label\n1,a,no\n2,b,yes\n3,c,no\nten,\"one\ntwo\nthree\",yes\n");
+    shell.fails("train m long.csv", &["line 5,", "ten"]);
+}

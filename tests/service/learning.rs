@@ -337,3 +337,28 @@ fn a_stream_of_predictions_sees_what_is_learned_meanwhile() {
     requests.send(json!({"request": {"rows": [{"values": [1]}]}})).unwrap();
     assert_refused(replies.next().unwrap(), Code::InvalidArgument, &["width"]);
 }
+
+#[test]
+fn a_slip_of_a_label_is_refused_and_a_third_class_keeps_the_odds_of_the_first_two() {
+    let server = Server::start();
+    let model = server.model_with(chancy(1, 500, 0.0));
+    server.train(&model, standard("LOGISTIC", json!({"threshold": 0.95})));
+    let row = |label| [json!({"values": [0.5, 0], "label": label, "weight": 0})];
+    let odds = || {
+        let reply =
+            server.call("Predict", json!({"model": model, "rows": row("no"), "allClasses": true}));
+        let of = |label| items(&reply["classes"]).iter().position(|class| class == label).unwrap();
+        number(&reply["classProbabilities"][of("yes")])
+            / number(&reply["classProbabilities"][of("no")])
+    };
+    let before = odds();
+
+    assert_refused(
+        server.try_learn(&model, row("Yes ")),
+        Code::InvalidArgument,
+        &["\"yes\"", "declare"],
+    );
+    server.learn(&model, row("maybe"));
+
+    assert_close(&[odds()], &[before], 1e-5);
+}

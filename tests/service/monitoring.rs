@@ -81,3 +81,20 @@ fn the_log_is_json_without_rows_or_tokens_and_metrics_need_a_token() {
             .any(|line| line["method"] == "ListModels" && line["code"] == "UNAUTHENTICATED")
     );
 }
+
+#[test]
+fn a_health_watcher_is_told_of_a_shutdown_and_let_go() {
+    use tonic_health::pb::health_check_response::ServingStatus::{NotServing, Serving};
+    let mut server = Server::start();
+    let mut health = tonic_health::pb::health_client::HealthClient::new(server.channel.clone());
+    let watch = health.watch(tonic_health::pb::HealthCheckRequest::default());
+    let mut changes = server.runtime.block_on(watch).unwrap().into_inner();
+    let mut next = |server: &Server| {
+        server.runtime.block_on(changes.message()).unwrap().map(|reply| reply.status())
+    };
+    assert_eq!(next(&server), Some(Serving));
+
+    server.terminate();
+
+    assert_eq!([next(&server), next(&server)], [Some(NotServing), None]);
+}

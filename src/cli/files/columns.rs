@@ -7,7 +7,7 @@ use super::header::Top;
 use super::numerals::Numerals;
 use super::truth::guess_task;
 use super::{Expected, FileOptions, TrainingColumns, absent_columns};
-use crate::data::{Kind, Task};
+use crate::data::{Kind, TEXT, Task};
 use crate::error::{list_quoted, quote};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +27,8 @@ pub struct Columns {
     pub uses: Vec<Use>,
     /// The name of the vector that the `VectorPart`s make up.
     pub vector: Option<String>,
+    /// Those that the user wants left out.
+    pub ignored: Vec<String>,
 }
 
 impl Columns {
@@ -37,7 +39,8 @@ impl Columns {
         expected: &Expected,
     ) -> Result<Self> {
         let names = names(top, expected)?;
-        let mut columns = Self { uses: vec![Use::Skip; names.len()], names, vector: None };
+        let mut columns =
+            Self { uses: vec![Use::Skip; names.len()], names, vector: None, ignored: Vec::new() };
         // A header leaves a name empty for row numbers, or after a trailing delimiter.
         let is_used = |at: usize| match &top.header {
             Some(header) => !header[at].is_empty(),
@@ -49,7 +52,16 @@ impl Columns {
         };
         let mut free: Vec<_> = (0..top.width).filter(|&at| is_used(at)).collect();
         let training = expected.training();
-        let ignored = columns.find_all(training.map_or(&[], |training| &training.ignore))?;
+        let mut ignored =
+            columns.find_all(&training.map(TrainingColumns::ignored).unwrap_or_default())?;
+        ignored.extend(
+            expected
+                .ignored_before()
+                .iter()
+                .filter_map(|name| columns.names.iter().position(|own| own == name)),
+        );
+        ignored.sort_unstable();
+        columns.ignored = ignored.iter().map(|&at| columns.names[at].clone()).collect();
         free.retain(|at| !ignored.contains(at));
 
         if let Some(weight) = &options.weight {
@@ -71,6 +83,15 @@ impl Columns {
         );
         if !columns.fill_lone_column(&free, top, expected) {
             columns.choose_kinds(&free, top, numerals, expected)?;
+        }
+        // Then a row's short field `text` reaches it.
+        if let [lone] = free[..]
+            && columns.uses[lone] == Use::String
+            && top.header.is_none()
+            && expected.schema.is_empty()
+            && training.is_some_and(|named| named.text.is_empty() && named.category.is_empty())
+        {
+            columns.names[lone] = TEXT.into();
         }
         Ok(columns)
     }

@@ -148,7 +148,13 @@ impl Splitter for Lines {
             self.number += 1;
             match self.text.read_line(&mut self.line) {
                 Ok(0) => return Ok(false),
-                Ok(_) if has_row(&self.line) => break cells.push(self.line.trim()),
+                // Files that were joined end to end may each begin with a byte-order mark.
+                Ok(_)
+                    if let line = self.line.trim_start_matches('\u{feff}')
+                        && has_row(line) =>
+                {
+                    break cells.push(line.trim());
+                }
                 Ok(_) => {}
                 Err(error) if error.kind() == io::ErrorKind::InvalidData => bail!(NOT_UTF8),
                 Err(error) => return Err(error.into()),

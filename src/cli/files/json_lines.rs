@@ -83,24 +83,26 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
         training.text.iter().chain(&training.category).map(|name| (name.clone(), Kind::String)),
     );
     kinds.extend(training.number.iter().map(|name| (name.clone(), Kind::Number)));
+    let ignored = [training.ignored(), expected.ignored_before()].concat();
     let is_closed = expected.training().is_none();
     let weight = options.weight.clone().filter(|_| truth.is_some());
     let decisions = format!(
         "JSON {truth:?} {weight:?} {:?} {numerals:?} {:?}",
-        (&training.ignore, &training.text, &training.category, &training.number),
+        (&ignored, &training.text, &training.category, &training.number),
         options.encoding
     );
     let layout = truth.clone().map(|(label_column, _)| FileLayout {
         columns: first.keys().cloned().collect(),
         label_column,
+        ignored_columns: ignored.clone(),
     });
-    let awaited = if is_closed { kinds.keys().cloned().collect() } else { training.ignore.clone() };
+    let awaited = if is_closed { kinds.keys().cloned().collect() } else { training.ignored() };
     let awaited = awaited.into_iter().map(|name| (name, false.into())).collect();
     let parser = JsonLines {
         numerals,
         truth,
         weight,
-        ignored: training.ignore,
+        ignored,
         kinds: kinds.into_iter().collect(),
         is_closed,
         awaited,

@@ -25,7 +25,7 @@ pub fn is_likely(head: &str) -> bool {
 }
 
 pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<Format> {
-    let names_columns = expected.training().is_some_and(|columns| !columns.ignore.is_empty());
+    let names_columns = expected.training().is_some_and(|columns| !columns.ignored().is_empty());
     ensure!(
         !names_columns && options.weight.is_none(),
         "a LIBSVM file has no columns for --ignore or --weight to name"

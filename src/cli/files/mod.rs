@@ -43,7 +43,7 @@ trait Splitter: Send {
     /// Appends the next row's cells, or its line as one cell. Says whether there was a row.
     fn split_row(&mut self, cells: &mut Strings) -> Result<bool>;
 
-    /// The number of the line that was read last.
+    /// The line on which the last row began.
     fn line(&self) -> u64;
 }
 

@@ -70,9 +70,9 @@ pub struct TrainingColumns {
     /// By default, decided by the label column's values.
     #[arg(long, value_parser = ["classification", "regression"])]
     task: Option<String>,
-    /// Columns to leave out.
+    /// Columns to leave out. By default the same as last time; '' for none.
     #[arg(long, value_delimiter = ',', value_name = "COLUMN,…")]
-    pub ignore: Vec<String>,
+    ignore: Vec<String>,
     /// Columns to read as words.
     #[arg(long, value_delimiter = ',', value_name = "COLUMN,…")]
     pub text: Vec<String>,
@@ -82,6 +82,12 @@ pub struct TrainingColumns {
     /// Columns to read as numbers.
     #[arg(long, value_delimiter = ',', value_name = "COLUMN,…")]
     pub number: Vec<String>,
+}
+
+impl TrainingColumns {
+    pub fn ignored(&self) -> Vec<String> {
+        self.ignore.iter().filter(|name| !name.is_empty()).cloned().collect()
+    }
 }
 
 pub enum Purpose {
@@ -154,7 +160,10 @@ impl Expected {
             .as_ref()
             .map(|task| if task == "regression" { Task::Regression } else { Task::Classification });
         if let Some((_, known)) = task.zip(expected.task).filter(|(asked, known)| asked != known) {
-            bail!("the model is for {}; use one of another name, or delete it first", word(known));
+            bail!(
+                "the model is for {}; use one of another name, or `perceptd models delete` it first",
+                word(known)
+            );
         }
         expected.task = task.or(expected.task);
         Ok(expected)
@@ -162,6 +171,24 @@ impl Expected {
 
     pub fn training(&self) -> Option<&TrainingColumns> {
         if let Purpose::Train(columns) = &self.purpose { Some(columns) } else { None }
+    }
+
+    /// The columns that the model's last file left out, if nothing else has been said of them.
+    pub fn ignored_before(&self) -> Vec<String> {
+        let Some(columns) = self.training().filter(|columns| columns.ignore.is_empty()) else {
+            return Vec::new();
+        };
+        let is_unnamed = |name: &&String| {
+            [&columns.text, &columns.category, &columns.number]
+                .iter()
+                .all(|named| !named.contains(name))
+        };
+        self.layout
+            .iter()
+            .flat_map(|layout| &layout.ignored_columns)
+            .filter(is_unnamed)
+            .cloned()
+            .collect()
     }
 
     pub fn needs_truth(&self) -> bool {

@@ -11,12 +11,11 @@ use indicatif::ProgressBar;
 use parking_lot::Mutex;
 use tokio::task::JoinError;
 use tokio_stream::wrappers::ReceiverStream;
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::Format;
 use super::records::Records;
 use super::truth::Recount;
-use crate::data::FileLayout;
 use crate::proto as pb;
 
 /// More parsers than this would only wait for the splitter.
@@ -44,24 +43,27 @@ impl Reader {
     }
 
     pub fn layout(&self) -> Option<pb::FileLayout> {
-        let FileLayout { columns, label_column } = self.format.layout.clone()?;
-        Some(pb::FileLayout { columns, label_column })
+        self.format.layout.clone().map(Into::into)
     }
 
-    /// A hash of the file and of how it is read; empty for a pipe, which can be read only once.
+    /// A hash of the file, a slash and a hash of how it is read; empty for a pipe, which can be read only once.
     pub fn fingerprint(&self) -> Result<String> {
         if self.path == Path::new("-") || !self.path.is_file() {
             return Ok(String::new());
         }
         let (mut file, mut hash) =
             (BufReader::with_capacity(256 << 10, File::open(&self.path)?), Xxh3::new());
-        hash.update(self.format.decisions.as_bytes());
+
         while let bytes @ [_, ..] = file.fill_buf()? {
             let length = bytes.len();
             hash.update(bytes);
             file.consume(length);
         }
-        Ok(format!("file-{:032x}", hash.digest128()))
+        Ok(format!(
+            "file-{:032x}/{:016x}",
+            hash.digest128(),
+            xxh3_64(self.format.decisions.as_bytes())
+        ))
     }
 
     pub fn chunks(self) -> (impl Stream<Item = Result<pb::Columns>> + use<>, LineNumbers) {
@@ -69,7 +71,7 @@ impl Reader {
             format: Format { mut splitter, parser, .. }, progress, lines, mut recount, ..
         } = self;
         let ((sender, split), jumps) = (tokio::sync::mpsc::channel(1), lines.jumps.clone());
-        std::thread::spawn(move || {
+        let splitting = tokio::task::spawn_blocking(move || {
             let (mut rows, mut is_last) = (0, false);
             while !is_last {
                 let records = Records::split(&mut *splitter, rows, &mut jumps.lock());
@@ -96,10 +98,11 @@ impl Reader {
             anyhow::Ok(stream::iter(chunks).map(Ok))
         };
         let threads = rayon::current_num_threads().min(MOST_THREADS);
-        (
-            ReceiverStream::new(split).map(parse).buffered(threads + 1).map(check).try_flatten(),
-            lines,
-        )
+        let chunks = ReceiverStream::new(split).map(parse).buffered(threads + 1).map(check);
+        // A splitter that died must not pass for the end of the file.
+        let died = stream::once(splitting)
+            .filter_map(async |ended| ended.err().map(|fault| Err(fault.into())));
+        (chunks.try_flatten().chain(died), lines)
     }
 }
 

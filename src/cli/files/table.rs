@@ -45,8 +45,11 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
         .named(|used| matches!(used, Use::Truth(_)))
         .pop()
         .filter(|_| columns.vector.is_none());
-    let layout = label
-        .map(|label| FileLayout { columns: columns.names.clone(), label_column: label.into() });
+    let layout = label.map(|label| FileLayout {
+        columns: columns.names.clone(),
+        label_column: label.into(),
+        ignored_columns: columns.ignored.clone(),
+    });
     let check = dialect.quoting.then(|| QuoteCheck::new(dialect.delimiter));
     let mut rows = Table {
         csv: dialect.reader(Checked(input.text, check)),
@@ -154,16 +157,18 @@ impl Table {
             if !self.keeps_gaps || self.width > 1 {
                 return Ok(Some(false));
             }
-            self.blank_lines =
-                Some(self.line() - before - self.record.as_slice().matches('\n').count() as u64);
+            self.blank_lines = Some(self.line() - before);
         }
         self.blank_lines = self.blank_lines.and_then(|lines| lines.checked_sub(1));
         Ok(Some(self.blank_lines.is_some()))
     }
 
-    /// Joining files end to end repeats their header.
+    /// Joining files end to end repeats their header, and any byte-order mark before its quotes.
     fn is_at_header(&self) -> bool {
-        self.header.as_ref().is_some_and(|header| self.record.iter().map(tidy).eq(header))
+        let cells = self.record.iter().map(|cell| {
+            tidy(cell.strip_prefix('\u{feff}').map_or(cell, |rest| rest.trim_matches('"')))
+        });
+        self.header.as_ref().is_some_and(|header| cells.eq(header))
     }
 }
 
@@ -193,7 +198,8 @@ impl Splitter for Table {
     }
 
     fn line(&self) -> u64 {
-        self.csv.position().line() - 1 - self.blank_lines.map_or(0, |lines| lines + 1)
+        let within = memchr::memchr_iter(b'\n', self.record.as_slice().as_bytes()).count() as u64;
+        self.csv.position().line() - 1 - within - self.blank_lines.map_or(0, |lines| lines + 1)
     }
 }
 
@@ -225,7 +231,7 @@ impl Parser for Cells {
 #[cold]
 fn not_a_number(column: &str, cell: &str) -> Error {
     let problem = format!(
-        "{} is not a number, unlike the column's other values; fix it, list it in --missing, or \
+        "{} is not a number, unlike the column's other values; fix or remove the row, list it in --missing, or \
          train a new model with the column in --category",
         quote(cell)
     );

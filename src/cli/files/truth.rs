@@ -72,7 +72,10 @@ pub fn set_truth(
         Task::Classification => batch.set_label(cell),
         Task::Regression => {
             let problem = || {
-                format!("{} is not a number; fix it, or pass --task classification", quote(cell))
+                format!(
+                    "{} is not a number; fix it, or train a new model with --task classification",
+                    quote(cell)
+                )
             };
             batch.set_target(numerals.read(cell).ok_or_else(|| invalid(problem()))?);
         }

@@ -8,6 +8,9 @@ mod regions;
 mod trial;
 mod weights;
 
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -45,7 +48,10 @@ impl Report {
             None => None,
         };
         let (page, name) = (page::render(&facts, trial.as_ref()), self.output.display());
-        std::fs::write(&self.output, page.into_string())
+        // It shows words and values from the rows.
+        let file =
+            File::options().write(true).create(true).truncate(true).mode(0o600).open(&self.output);
+        file.and_then(|mut file| file.write_all(page.0.as_bytes()))
             .with_context(|| format!("cannot write {name}"))?;
         note(format_args!("wrote {name}"));
         Ok(())

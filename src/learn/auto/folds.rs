@@ -15,6 +15,7 @@ use crate::learn::planes::Planes;
 use crate::learn::random::Random;
 use crate::learn::solver::Problem;
 use crate::learn::split::Groups;
+use crate::learn::step::target;
 use crate::learn::{Algorithm, Loss, Prepared, Spec};
 
 /// The search sees at most this many rows, bytes of rows, and scores.
@@ -210,16 +211,14 @@ pub fn solve(
 
 /// Each row's weighted pull on each plane, which is large where the planes fit it badly.
 pub fn residuals(spec: &Spec, data: &Dataset, planes: &Planes) -> Result<Vec<f32>> {
-    let (mut products, mut scores) = (vec![0.0; planes.count()], vec![0.0; planes.count()]);
+    let mut scorer = planes.scorer(1.0);
     let mut residuals = Vec::with_capacity(data.rows * planes.count());
     data.scan(0..data.rows, |rows| {
         for example in rows {
-            vectorised!(simd => planes.score(simd, example.row, &mut products, &mut scores));
-            for (&score, class) in scores.iter().zip(data.classes.saturating_sub(planes.count())..)
-            {
-                let sign = if class as f64 == example.truth { 1.0 } else { -1.0 };
-                let (_, pull) =
-                    loss(spec).at(score, if data.classes == 0 { example.truth } else { sign });
+            let scores = vectorised!(simd => scorer.score(simd, example.row));
+            for (plane, &score) in scores.iter().enumerate() {
+                let target = target(Planes::class_of(plane, data.classes), example.truth);
+                let (_, pull) = loss(spec).at(score, target);
                 residuals.push((f64::from(example.weight) * pull / data.target_deviation) as f32);
             }
         }

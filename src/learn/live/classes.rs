@@ -42,7 +42,13 @@ impl Predictor {
     /// Gives each of two classes a plane, and makes room for a third that does not win yet. One of
     /// the two always scores 0 or more, and the positive one goes first so that it still wins a tie.
     fn split_plane(&mut self) {
-        self.planes.biases[0] -= std::mem::take(&mut self.threshold) / self.gain;
+        let threshold = std::mem::take(&mut self.threshold);
+        self.planes.biases[0] -= threshold / self.gain;
+        if threshold != 0.0 {
+            self.probabilities
+                .iter_mut()
+                .for_each(|probabilities| probabilities.offset_scores(threshold));
+        }
         // The two scores will be twice as far apart as the one was from 0.
         let scale = if self.optimiser.is_joint { 0.5 } else { 1.0 };
         self.planes = self.planes.rearranged(&[Some((0, scale)), Some((0, -scale)), None]);

@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 
 use super::dataset::Example;
 use super::planes::Planes;
-use super::predictor::Scorer;
+use super::predictor::Assessor;
 use super::rules::{PassiveAggressive, Perceptron};
-use super::step::{Rule, Steps};
+use super::step::{Rule, Steps, target};
 use super::{Algorithm, Answer, Loss, Predictor};
 use crate::data::{Batch, Declaration, Summary, Task, Truth, limits};
 use crate::error::{Invalid, Result, refuse};
@@ -143,7 +143,7 @@ impl Predictor {
         let mut block = self.encoder.block(1);
         self.encoder.encode_row(batch, row, &mut block)?;
         let answer_for =
-            |row: Row| Scorer::new(self).score(row).answer(self.classes.len(), self.threshold);
+            |row: Row| Assessor::new(self).score(row).answer(self.classes.len(), self.threshold);
         let mut answer = answer_for(block.row(0));
         block.clip(0, if self.encoder.is_scaled() { 10.0 } else { 1e9 });
         if !answer.score.is_finite() {
@@ -181,19 +181,10 @@ impl Predictor {
             self.optimiser.targets.see(example.truth);
             self.planes.biases[0] += self.optimiser.targets.mean() - before;
         }
-        let (mut products, mut scores) = (vec![0.0; count], vec![0.0; count]);
-        vectorised!(simd => self.planes.score(simd, example.row, &mut products, &mut scores));
-        scores.iter_mut().for_each(|score| *score *= self.gain);
-        let class = |plane| (plane + usize::from(count == 1)) as f64;
-        let target = |plane| {
-            if is_regression {
-                example.truth
-            } else if class(plane) == example.truth {
-                1.0
-            } else {
-                -1.0
-            }
-        };
+        let mut scorer = self.planes.scorer(self.gain);
+        let scores = vectorised!(simd => scorer.score(simd, example.row)).to_vec();
+        let classes = self.classes.len();
+        let target = |plane| target(Planes::class_of(plane, classes), example.truth);
         let by_rule = |step: &dyn Fn(f64, f64) -> f64| {
             Vec::from_iter((0..count).map(|plane| step(scores[plane], target(plane)) / self.gain))
         };

@@ -21,39 +21,45 @@ use super::planes::Planes;
 use super::step::Rule;
 use crate::error::Result;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Algorithm {
-    Perceptron,
-    Novikoff,
-    Relaxation,
-    Adaline,
-    PassiveAggressive,
-    Logistic,
-    Svm,
-    Ridge,
-    Sgd,
-    Auto,
+macro_rules! algorithms {
+    ($($variant:ident => $method:path,)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+        pub enum Algorithm {
+            $($variant,)+
+        }
+
+        impl Algorithm {
+            pub const ALL: &[Self] = &[$(Self::$variant,)+];
+
+            pub(super) fn method(self) -> &'static Method {
+                match self {
+                    $(Self::$variant => &$method,)+
+                }
+            }
+
+            pub fn name(self) -> &'static str {
+                self.method().name
+            }
+        }
+    };
 }
 
-impl Algorithm {
-    pub(super) fn method(self) -> &'static Method {
-        match self {
-            Self::Perceptron => &perceptron::METHOD,
-            Self::Novikoff => &novikoff::METHOD,
-            Self::Relaxation => &relaxation::METHOD,
-            Self::Adaline => &adaline::METHOD,
-            Self::PassiveAggressive => &passive_aggressive::METHOD,
-            Self::Logistic => &regularised::LOGISTIC,
-            Self::Svm => &regularised::SVM,
-            Self::Ridge => &regularised::RIDGE,
-            Self::Sgd => &sgd::METHOD,
-            Self::Auto => &regularised::AUTO,
-        }
-    }
+algorithms! {
+    Perceptron => perceptron::METHOD,
+    Novikoff => novikoff::METHOD,
+    Relaxation => relaxation::METHOD,
+    Adaline => adaline::METHOD,
+    PassiveAggressive => passive_aggressive::METHOD,
+    Logistic => regularised::LOGISTIC,
+    Svm => regularised::SVM,
+    Ridge => regularised::RIDGE,
+    Sgd => sgd::METHOD,
+    Auto => regularised::AUTO,
 }
 
 /// What the rest of the program needs to know about an algorithm.
 pub(super) struct Method {
+    /// Its value in `spec.proto` is this, in capitals.
     pub name: &'static str,
     pub goal: Goal,
     pub regresses: bool,

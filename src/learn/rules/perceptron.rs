@@ -47,12 +47,10 @@ pub struct Convergence {
 impl Convergence {
     /// For a run that separated two classes.
     pub(in crate::learn) fn of(run: &Run, data: &Dataset, began_at_zero: bool) -> Result<Self> {
-        let mut nearest = f64::INFINITY;
+        let (mut nearest, mut scorer) = (f64::INFINITY, run.planes.scorer(1.0));
         data.scan(0..data.rows, |rows| {
             vectorised!(simd => for example in rows.counted() {
-                let mut product = [0.0];
-                run.planes.matrix.products(simd, example.row, &mut product);
-                let score = f64::from(product[0]) + run.planes.biases[0];
+                let score = scorer.score(simd, example.row)[0];
                 nearest = nearest.min(if example.truth > 0.0 { score } else { -score });
             });
             Ok(())

@@ -1,4 +1,4 @@
-//! From Predict's reply to tensors.
+//! From a prediction to tensors.
 
 use bytes::Bytes;
 
@@ -7,9 +7,8 @@ use super::model_infer_response::InferOutputTensor;
 use super::model_metadata_response::TensorMetadata;
 use super::{InferParameter, InferTensorContents, ModelInferRequest, ModelInferResponse};
 use crate::data::Task;
-use crate::error::{Invalid, Result, list_quoted, quote};
-use crate::proto as pb;
-use crate::service::Signature;
+use crate::error::{Invalid, Result, list_quoted, quote, refuse};
+use crate::service::{Prediction, Signature};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Output {
@@ -50,6 +49,12 @@ impl Output {
         let all = Self::all(signature);
         if request.outputs.is_empty() {
             return Ok(all.iter().take(3).map(|&output| (output.name().into(), output)).collect());
+        }
+        if request.outputs.iter().any(|output| output.parameters.contains_key("classification")) {
+            refuse!(Invalid::field(
+                "outputs",
+                "Triton's class_count is not supported; ask for \"probabilities\" or \"label\" without it"
+            ));
         }
         let mut asked = Vec::new();
         for name in request.outputs.iter().map(|output| output.name.as_str()) {
@@ -97,33 +102,45 @@ impl ModelInferResponse {
         request: ModelInferRequest,
         outputs: Vec<(String, Output)>,
         is_raw: bool,
-        reply: &pb::PredictResponse,
+        Prediction { version, classes, answers, details, .. }: &Prediction,
     ) -> Self {
-        let (model_name, model_version) = (request.model_name, reply.version().to_string());
+        // A model that has only learned has no version to ask for.
+        let model_version = if *version == 0 { String::new() } else { version.to_string() };
+        let model_name = request.model_name;
         let mut response = Self { model_name, model_version, id: request.id, ..Self::default() };
         for (name, output) in outputs {
-            let (labels, numbers): (&[String], &[f64]) = match output {
-                Output::Label => (&reply.labels, &[]),
-                Output::Score => (&[], &reply.scores),
-                Output::Probability => (&[], &reply.probabilities),
-                Output::Probabilities => (&[], &reply.class_probabilities),
-                Output::Value => (&[], &reply.values),
+            let labels = answers
+                .iter()
+                .take_while(|_| output == Output::Label)
+                .map(|answer| &classes[answer.class]);
+            let each_class = details.iter().flat_map(|detail| &detail.all_classes);
+            let numbers: Vec<_> = match output {
+                Output::Label => Vec::new(),
+                Output::Score | Output::Value => {
+                    answers.iter().map(|answer| answer.score).collect()
+                }
+                Output::Probability => {
+                    answers.iter().filter_map(|answer| answer.probability).collect()
+                }
+                Output::Probabilities => each_class.filter_map(|class| class.probability).collect(),
             };
+            let mut contents = None;
             if is_raw {
-                let mut raw = bytemuck::cast_slice(numbers).to_vec();
+                let mut raw = bytemuck::cast_slice(&numbers).to_vec();
                 for label in labels {
                     raw.extend((label.len() as u32).to_le_bytes());
                     raw.extend(label.as_bytes());
                 }
                 response.raw_output_contents.push(raw.into());
+            } else {
+                let bytes_contents = labels.cloned().map(Bytes::from).collect();
+                contents = Some(InferTensorContents {
+                    bytes_contents,
+                    fp64_contents: numbers,
+                    ..Default::default()
+                });
             }
-            let contents = (!is_raw).then(|| InferTensorContents {
-                bytes_contents: labels.iter().cloned().map(Bytes::from).collect(),
-                fp64_contents: numbers.into(),
-                ..Default::default()
-            });
-            let rows = reply.labels.len().max(reply.values.len());
-            let (datatype, shape) = output.describe(rows as i64, reply.classes.len());
+            let (datatype, shape) = output.describe(answers.len() as i64, classes.len());
             let content_type = ParameterChoice::StringParam(
                 if output == Output::Label { "str" } else { "np" }.into(),
             );

@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 use bytes::{Buf, Bytes};
 
+use super::infer_parameter::ParameterChoice;
 use super::model_infer_request::InferInputTensor;
 use crate::data::{Numbers, Strings, plain};
 use crate::error::{Invalid, Result, quote, refuse};
@@ -20,8 +21,17 @@ pub struct Tensor {
 
 impl Tensor {
     pub fn decode(input: InferInputTensor, raw: Option<Bytes>) -> Result<Self> {
-        let InferInputTensor { name, datatype, shape, contents } = input;
+        let InferInputTensor { name, datatype, shape, parameters, contents } = input;
         let invalid = |problem: &str| Invalid::column(&name, problem);
+        let content_type =
+            parameters.get("content_type").and_then(|found| found.parameter_choice.as_ref());
+        if let Some(ParameterChoice::StringParam(encoding)) = content_type
+            && ["pd_json", "base64"].contains(&encoding.as_str())
+        {
+            refuse!(invalid(&format!(
+                "is encoded as {encoding}; send only strings or only numbers"
+            )));
+        }
         let typed = contents.unwrap_or_default();
         macro_rules! widened {
             ($raw:ty, $typed:expr) => {{

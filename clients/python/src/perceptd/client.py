@@ -14,7 +14,7 @@ from .connection import METHODS, Connection, Fields, Message
 from .errors import JobFailed, PerceptdError
 from .progress import Progress
 from .spec import training_spec
-from .table import CHUNK_ROWS, Data, Table, Task
+from .table import CHUNK_ROWS, Data, Table, Task, check_task
 
 AnyClient = TypeVar("AnyClient", bound="Client")
 TASKS: dict[int, Task] = {1: "classification", 2: "regression"}
@@ -260,8 +260,7 @@ class Client:
 
     def _lesson(self, model: str, x: Data, y: Data, weights: Data, task: Task | None) -> Table:
         """The rows, once they have a model to go to."""
-        if task not in (None, *TASKS.values()):
-            raise ValueError(f'task={task!r} is neither "classification" nor "regression"')
+        check_task(task)
         found = self.model(model)
         table = self._table(model, x).teach(
             y, weights, task or TASKS.get(found.task if found else 0)

@@ -87,6 +87,8 @@ def spell(value: object) -> str:
         return ""
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
+    if isinstance(value, Decimal) and value.is_finite():
+        return spell(float(value)) if value % 1 else str(int(value))
     return value.decode() if isinstance(value, bytes) else str(value)
 
 

@@ -1,6 +1,7 @@
 """Calls by name, with retries."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from importlib.resources import files
@@ -27,7 +28,15 @@ METHODS = {
     for service in ("Model", "Training", "Prediction")
     for method in POOL.FindServiceByName(f"perceptd.v1.{service}Service").methods
 }
-OPTIONS = [("grpc.max_receive_message_length", -1), ("grpc.max_reconnect_backoff_ms", 1000)]
+LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\]):\d+")
+OPTIONS = [
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    # A job may be quiet for long, so only pings can tell that its server has vanished.
+    ("grpc.keepalive_time_ms", 60_000),
+    ("grpc.keepalive_timeout_ms", 120_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
 
 
 def message_class(name: str) -> Any:
@@ -42,7 +51,8 @@ class Connection:
         token = token or os.environ.get("PERCEPTD_TOKEN")
         ca_cert = os.environ.get("PERCEPTD_CA_CERT") if ca_cert is None else ca_cert
         self._address = server.removeprefix("https://").removeprefix("http://")
-        if ca_cert or server.startswith("https://"):
+        exposes_token = token and server == self._address and not LOOPBACK.fullmatch(server)
+        if ca_cert or server.startswith("https://") or exposes_token:
             trusted = grpc.ssl_channel_credentials(Path(ca_cert).read_bytes() if ca_cert else None)
             self._channel = grpc.secure_channel(self._address, trusted, OPTIONS)
         else:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -121,6 +121,11 @@ def features(x: Data, known_kinds: Callable[[], dict[str, str]]) -> tuple[int, d
     return len(array), found
 
 
+def check_task(task: str | None) -> None:
+    if task not in (None, *get_args(Task)):
+        raise ValueError(f'task={task!r} is neither "classification" nor "regression"')
+
+
 def guess_task(values: Array) -> Task:
     if values.dtype == object:
         if columns.of_objects("y", values.tolist(), None).kind == "strings":
@@ -131,5 +136,7 @@ def guess_task(values: Array) -> Task:
     if (values[np.isfinite(values)] % 1).any():
         return "regression"
     if len(np.unique(values)) > MOST_GUESSED_CLASSES:
-        raise ValueError('y has many whole numbers; pass task="regression" or "classification"')
+        raise ValueError(
+            'the labels are many whole numbers; pass task="regression" or "classification"'
+        )
     return "classification"

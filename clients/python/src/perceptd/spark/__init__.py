@@ -1,5 +1,5 @@
 """Training on a Spark DataFrame, by iterative parameter mixing (McDonald, Hall and Mann, 2010)."""
 
-from .training import Fit, fit
+from .training import Fit, NotServed, fit
 
-__all__ = ["Fit", "fit"]
+__all__ = ["Fit", "NotServed", "fit"]

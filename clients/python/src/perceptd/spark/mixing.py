@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from ..client import Client
 from ..connection import Fields, Message
+from .picking import Picked
 from .rows import Layout
 
 MODEL = "mixed"
@@ -33,18 +34,18 @@ class Mixer:
         self,
         server: Client,
         layout: Layout,
-        picked: list[tuple[list[Any], list[Any]]],
+        picked: list[Picked],
         settings: Fields,
     ) -> None:
         """Fits the features, and the first weights, on each partition's sample."""
         self._server, self._layout = server, layout
-        batches = [batch for sample, _ in picked for batch in sample]
-        held_out = [batch for _, held_out in picked for batch in held_out]
-        if not batches + held_out:
+        batches = [batch for part in picked for batch in part.sample]
+        held_out = [batch for part in picked for batch in part.held_out]
+        if not batches:
             raise ValueError("the DataFrame has no rows")
-        schema = (batches + held_out)[0].schema
+        schema = batches[0].schema
         sample, validation = (pa.Table.from_batches(part, schema) for part in (batches, held_out))
-        if layout.task == "classification" or not batches:
+        if layout.task == "classification":
             is_known = pc.is_in(validation[layout.label], sample[layout.label].unique())
             sample = pa.concat_tables([sample, validation.filter(pc.invert(is_known))])
             validation = validation.filter(is_known)
@@ -52,9 +53,9 @@ class Mixer:
         server.call("CreateModel", name=MODEL, retention={"versions": 2 * len(picked) + 8})
         job = server.train(MODEL, uploads=[self._upload(sample)], **{**settings, "max_epochs": 1})
         self._validation = self._upload(validation if len(validation) >= LEAST_HELD_OUT else sample)
-        self._first = server.call("GetVersion", model=MODEL, version=job.version).version.spec
+        self.first = server.call("GetVersion", model=MODEL, version=job.version).version
         self._settings = {n: v for n, v in settings.items() if n not in FEATURE_SETTINGS}
-        self._partitions = max(1, sum(bool(sample) for sample, _ in picked))
+        self._partitions = sum(bool(part.sample) for part in picked)
         self._mean, self._rounds = 0, 0
         # Where the next round starts.
         self.start = server.export(MODEL)
@@ -66,7 +67,7 @@ class Mixer:
 
     def settings(self) -> Fields:
         """For the next round's jobs."""
-        first = self._first
+        first = self.first.spec
         settings = {**self._settings, "max_epochs": 1, "seed": first.seed + self._rounds + 1}
         if first.HasField("l2"):
             # The objective is a sum over the partitions, so each has its share of the penalties.

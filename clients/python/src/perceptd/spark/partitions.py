@@ -1,6 +1,5 @@
 """Partitions that are stored beside the executors, and work on them."""
 
-import builtins
 import os
 import pickle
 import re
@@ -16,7 +15,8 @@ from pyspark.sql import DataFrame
 
 from .. import errors
 from ..connection import Fields
-from .rows import Layout, Picker
+from .picking import Picked, Picker
+from .rows import Layout
 from .sidecar import Sidecars
 
 T = TypeVar("T")
@@ -54,11 +54,11 @@ class Partition:
                 training = chain([first], training)
                 server.call("AddSamples", messages())
         unfinished = self.picked.with_suffix(f".{os.getpid()}")
-        unfinished.write_bytes(pickle.dumps((picker.sample.batches, picker.held_out.batches)))
+        unfinished.write_bytes(pickle.dumps(picker.picked))
         unfinished.rename(self.picked)
 
-    def sample_and_held_out(self) -> tuple[list[Any], list[Any]]:
-        picked: tuple[list[Any], list[Any]] = pickle.loads(self.picked.read_bytes())
+    def read_picked(self) -> Picked:
+        picked: Picked = pickle.loads(self.picked.read_bytes())
         return picked
 
     def train(self, start: Any, settings: Fields) -> tuple[bytes, int] | None:
@@ -93,13 +93,13 @@ class Partitions:
             Partition(sidecars, task.partitionId()).store(layout, picker(), batches)
             yield from ()
 
-        self._sidecars = sidecars
+        self.sidecars = sidecars
         self._storing = rows.mapInArrow(store, "nothing int").rdd
         self._stored = self._storing.map(id).cache()
 
     def each(self, work: Callable[[Partition], T]) -> list[T]:
         """The results in order."""
-        visit = partial(visit_if_stored, self._sidecars, work)
+        visit = partial(visit_if_stored, self.sidecars, work)
         try:
             results = dict(self._stored.mapPartitionsWithIndex(visit).collect())
             # Spark moves a task that has waited long, and a server may have been killed.
@@ -126,8 +126,6 @@ def visit_if_stored(
 
 def own_error(failure: Exception) -> Exception | None:
     """An executor's error, without the pages of tracebacks that Spark wraps it in."""
-    ours = r"^(?:perceptd\.errors\.(\w+)|(TypeError|ValueError)(?=: column )): (?:row \d+, )?(.*)"
+    ours = r"^(?:perceptd\.errors\.(\w+)|ValueError(?=: column )): (?:row \d+, )?(.*)"
     found = re.search(ours, str(failure), re.MULTILINE)
-    return found and (getattr(errors, found[1]) if found[1] else getattr(builtins, found[2]))(
-        found[3]
-    )
+    return found and getattr(errors, found[1] or "InvalidInput")(found[2])

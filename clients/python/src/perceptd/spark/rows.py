@@ -1,4 +1,4 @@
-"""Deals a DataFrame's rows into partitions, and picks those that the driver needs."""
+"""Deals a DataFrame's rows into partitions."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,18 +6,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.ml.linalg import VectorUDT
-from pyspark.sql import DataFrame, functions
+from pyspark.sql import DataFrame, Window, functions
+from pyspark.sql.types import BooleanType, NullType, NumericType, StringType
 
 from ..connection import Fields
 from ..table import MOST_GUESSED_CLASSES, Table, Task, guess_task
 
 HASH = "perceptd hash"
-HELD_OUT_SHARE = 0.02
-MOST_HELD_OUT = 50_000
-# For the sample and for the held-out rows, each.
-MOST_BYTES = 128 << 20
 # A row with this many copies is common, not copied, and the model must learn it.
 COMMON = 20
 
@@ -28,6 +24,13 @@ class Layout:
     label: str
     weight: str | None
     task: Task
+
+    @property
+    def truth(self) -> list[str]:
+        return [self.label, *filter(None, [self.weight])]
+
+    def named(self, dealt: Any) -> Any:
+        return dealt.rename_columns([*self.features, *self.truth, HASH])
 
     def table(self, rows: Any) -> Table:
         weights = self.weight and rows[self.weight].cast(pa.float64()).to_numpy(False)
@@ -42,6 +45,15 @@ def column(name: str) -> Any:
     return functions.col(f"`{name.replace('`', '``')}`")
 
 
+def check_kinds(frame: DataFrame, names: list[str]) -> None:
+    for name in names:
+        kind = frame.schema[name].dataType
+        is_number = isinstance(getattr(kind, "elementType", kind), NumericType | BooleanType)
+        if not is_number and not isinstance(kind, StringType | VectorUDT | NullType):
+            remedy = "turn it into numbers or strings, or leave it out"
+            raise TypeError(f"column {name!r} is {kind.simpleString()}; {remedy}")
+
+
 def find_task(frame: DataFrame, label: str) -> Task:
     if frame.schema[label].dataType.typeName() in ("string", "boolean"):
         return "classification"
@@ -49,82 +61,30 @@ def find_task(frame: DataFrame, label: str) -> Task:
     return guess_task(np.array([row[0] for row in found.collect()], float))
 
 
-def deal(frame: DataFrame, layout: Layout, partitions: int, seed: int) -> DataFrame:
-    """Where a row ends up depends only on the rows. Equal features give neighbours, of one HASH."""
+def deal(frame: DataFrame, layout: Layout, partitions: int, seed: int, spreads: bool) -> DataFrame:
+    """Where a row ends up depends only on the rows. Equal features give neighbours, of one hash,
+    unless they are common and `spreads` is set, which takes another shuffle.
+
+    The columns are numbered, since Spark cannot pass on a name with a dot in it.
+    """
 
     def plain(name: str) -> Any:
         is_vector = isinstance(frame.schema[name].dataType, VectorUDT)
-        return (functions.unwrap_udt(column(name)) if is_vector else column(name)).alias(name)
+        return functions.unwrap_udt(column(name)) if is_vector else column(name)
 
     def hashed(names: list[str]) -> Any:
         # Spark's hash skips a null, and so would not tell (null, 1) from (1, null).
-        gaps = [column(name).isNull() for name in names if frame.schema[name].nullable]
-        return functions.xxhash64(functions.lit(seed), *map(column, names), *gaps)
+        return functions.xxhash64(functions.lit(seed), *names, *map(functions.isnull, names))
 
-    truth = [layout.label, *filter(None, [layout.weight])]
-    rows = frame.select(*map(plain, layout.features + truth))
     if layout.weight:
-        rows = rows.where(~column(layout.weight).eqNullSafe(0))
-    rows = rows.withColumn(HASH, hashed(layout.features)).repartition(partitions, column(HASH))
-    return rows.sortWithinPartitions(column(HASH), hashed(truth))
-
-
-class Picker:
-    """Holds out some of a partition's first rows, and samples the next. Their order is random."""
-
-    def __init__(self, layout: Layout, partitions: int, sample_rows: int) -> None:
-        self._layout = layout
-        self.held_out = Pile(MOST_HELD_OUT / partitions, MOST_BYTES / partitions)
-        self.sample = Pile(sample_rows / partitions, MOST_BYTES / partitions)
-        self._labels: Any = None
-
-    def training_rows(self, batch: Any) -> Any:
-        if not self.held_out.is_full:
-            hashes = batch[HASH].to_numpy()
-            _, groups, copies = np.unique(hashes, return_inverse=True, return_counts=True)
-            is_held = (hashes < (HELD_OUT_SHARE - 0.5) * 2.0**64) & (copies[groups] < COMMON)
-            taken = hashes[is_held][: self.held_out.room(batch)]
-            if len(taken):
-                is_held &= hashes <= taken[-1]
-                self.held_out.add(batch.filter(is_held))
-                batch = batch.filter(~is_held)
-        if not self.sample.is_full:
-            _, firsts = np.unique(batch[HASH].to_numpy(), return_index=True)
-            self._add_to_sample(batch.take(firsts[: self.sample.room(batch)]))
-        if self._layout.task == "classification":
-            self._add_to_sample(one_of_each_label(batch, self._layout.label, self._labels))
-        return batch
-
-    def _add_to_sample(self, rows: Any) -> None:
-        if rows.num_rows:
-            self.sample.add(rows)
-            known = [] if self._labels is None else [self._labels]
-            self._labels = pa.concat_arrays([*known, rows[self._layout.label]]).unique()
-
-
-def one_of_each_label(rows: Any, label: str, known: Any) -> Any:
-    """The first row of each label that is not known."""
-    labels = rows[label].unique()
-    if known is not None:
-        labels = labels.filter(pc.invert(pc.is_in(labels, known)))
-    return rows.take(pc.index_in(labels, rows[label]) if len(labels) else np.empty(0, int))
-
-
-class Pile:
-    """Batches, up to about some number of rows and of bytes."""
-
-    def __init__(self, most_rows: float, most_bytes: float) -> None:
-        self.batches: list[Any] = []
-        self._rows_left, self._bytes_left = most_rows, most_bytes
-
-    @property
-    def is_full(self) -> bool:
-        return min(self._rows_left, self._bytes_left) <= 0
-
-    def room(self, like: Any) -> int:
-        return int(min(self._rows_left, self._bytes_left * like.num_rows / (like.nbytes + 1))) + 1
-
-    def add(self, batch: Any) -> None:
-        self.batches.append(batch)
-        self._rows_left -= batch.num_rows
-        self._bytes_left -= batch.nbytes
+        frame = frame.where(~column(layout.weight).eqNullSafe(0))
+    names = [f"c{number}" for number in range(len(layout.features + layout.truth))]
+    features, truth = names[: len(layout.features)], names[len(layout.features) :]
+    rows = frame.select(*map(plain, layout.features + layout.truth)).toDF(*names)
+    rows, tie = rows.withColumn("hash", hashed(features)), hashed([*truth, "hash"])
+    if spreads:
+        equals = Window.partitionBy("hash")
+        is_common = functions.count("*").over(equals) >= COMMON
+        own = functions.xxhash64("hash", functions.row_number().over(equals.orderBy(tie)))
+        rows = rows.withColumn("hash", functions.when(is_common, own).otherwise(rows.hash))
+    return rows.repartition(partitions, "hash").sortWithinPartitions("hash", tie)

@@ -11,12 +11,14 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from ..client import TASKS, Client
-from ..errors import InvalidInput
+from ..connection import Message
+from ..errors import InvalidInput, PerceptdError
 from ..spec import training_spec
-from ..table import Task
+from ..table import Task, check_task
 from .mixing import Mixer, loss
 from .partitions import Partition, Partitions
-from .rows import Layout, Picker, deal, find_task
+from .picking import Picked, Picker
+from .rows import Layout, check_kinds, deal, find_task
 from .sidecar import sidecars
 
 ALGORITHMS = ("sgd", "perceptron", "passive-aggressive")
@@ -34,6 +36,9 @@ RESERVED = {
 }
 # A round must lower the loss by this fraction to count as progress.
 LEAST_GAIN = 1e-3
+LEAST_ROWS_TO_HOLD_OUT = 2500
+# With more, the partitions would not be alike, nor the held-out rows like the rest.
+MOST_COMMON_SHARE = 0.01
 
 
 @dataclass
@@ -45,6 +50,16 @@ class Fit:
     losses: list[float] = field(default_factory=list)
     # Of models, to the partitions and back.
     bytes_per_round: int = 0
+    # The best model so far, for `Client.import_`.
+    file: bytes = field(default=b"", repr=False)
+
+
+class NotServed(PerceptdError):
+    """Training ended well, but the server did not take the result."""
+
+    def __init__(self, cause: PerceptdError, result: Fit) -> None:
+        super().__init__(f"{cause}; the model is in this error's `result.file`", cause.code)
+        self.result = result
 
 
 def fit(
@@ -76,27 +91,28 @@ def fit(
         partitions = context.defaultParallelism
     if min(partitions, max_rounds, patience, sample_rows) < 1:
         raise ValueError("partitions, max_rounds, patience and sample_rows must be 1 or more")
+    check_task(task)
+    features = find_features(
+        dataframe, columns, settings.pop("ignored_columns", None) or (), label, weight
+    )
     settings = resolve(algorithm, {**settings, "seed": seed})
-    features = find_features(dataframe, columns, label, weight)
 
     with ExitStack() as stack:
         client = server if isinstance(server, Client) else stack.enter_context(Client(server))
-        # A wrong address should show before the work, not after it.
+        # What would keep the result off the server should show before the work, not after it.
         existing = client.model(model)
-        task = task or TASKS.get(existing.task if existing else 0) or find_task(dataframe, label)
-        layout = Layout(features, label, weight, task)
+        known_task = TASKS.get(existing.task if existing else 0)
+        if task and known_task not in (None, task):
+            raise ValueError(f"the model {model!r} is for {known_task}; use one of another name")
+        layout = Layout(features, label, weight, task or known_task or find_task(dataframe, label))
 
-        host = context.getConf().get("spark.driver.host", "localhost")
-        bind = context.getConf().get("spark.driver.bindAddress", host)
-        threads = int(context.getConf().get("spark.task.cpus", "1"))
-        servers = stack.enter_context(sidecars(bind, host, threads))
-        own_server = stack.enter_context(servers.connect(threads=os.cpu_count()))
-        picker = partial(Picker, layout, partitions, sample_rows)
-        rows = deal(dataframe, layout, partitions, seed)
-        stored = stack.enter_context(closing(Partitions(rows, layout, servers, picker)))
-        mixer = Mixer(own_server, layout, stored.each(Partition.sample_and_held_out), settings)
+        stored, picked = store(stack, dataframe, layout, partitions, sample_rows, seed)
+        own_server = stack.enter_context(stored.sidecars.connect(threads=os.cpu_count()))
+        mixer = Mixer(own_server, layout, picked, settings)
+        if existing:
+            check_columns(existing, mixer.first)
 
-        result, best, stalled = Fit(), b"", 0
+        result, stalled = Fit(), 0
         while len(result.losses) < max_rounds and stalled < patience:
             start = context.broadcast(mixer.start)
             trained = stored.each(partial(Partition.train, start=start, settings=mixer.settings()))
@@ -106,11 +122,50 @@ def fit(
             result.bytes_per_round = sum(len(mixer.start) + len(file) for file, _ in models)
             version, least = mixer.mix(models), min(result.losses, default=math.inf)
             stalled = 0 if loss(version) < least * (1 - LEAST_GAIN) else stalled + 1
-            best = mixer.export(version) if loss(version) <= least else best
+            if loss(version) <= least:
+                result.file = mixer.export(version)
             result.losses.append(loss(version))
             on_round(result)
-        result.version = client.import_(model, best)
+        try:
+            result.version = client.import_(model, result.file)
+        except PerceptdError as error:
+            raise NotServed(error, result) from None
     return result
+
+
+def store(
+    stack: ExitStack, frame: DataFrame, layout: Layout, partitions: int, sample_rows: int, seed: int
+) -> tuple[Partitions, list[Picked]]:
+    """Stores the rows beside the executors, and again if they turn out few or repetitive."""
+    setting = frame.sparkSession.sparkContext.getConf().get
+    host = setting("spark.driver.host", "localhost")
+    driver = (setting("spark.driver.bindAddress", host), host, int(setting("spark.task.cpus", "1")))
+    attempt = stack.enter_context(ExitStack())
+
+    def attempt_to(*, spreads: bool, holds_out: bool) -> tuple[Partitions, list[Picked]]:
+        attempt.close()
+        servers = attempt.enter_context(sidecars(*driver))
+        picker = partial(Picker, layout, partitions, sample_rows, holds_out)
+        rows = deal(frame, layout, partitions, seed, spreads)
+        stored = attempt.enter_context(closing(Partitions(rows, layout, servers, picker)))
+        return stored, stored.each(Partition.read_picked)
+
+    stored, picked = attempt_to(spreads=False, holds_out=True)
+    rows, common = sum(part.rows for part in picked), sum(part.common for part in picked)
+    spreads, holds_out = common > MOST_COMMON_SHARE * rows, rows >= LEAST_ROWS_TO_HOLD_OUT
+    if spreads or (not holds_out and any(part.held_out for part in picked)):
+        return attempt_to(spreads=spreads, holds_out=holds_out)
+    return stored, picked
+
+
+def check_columns(model: Message, version: Message) -> None:
+    known = {column.name: (column.kind, column.width) for column in model.columns}
+    for column in version.columns:
+        own = (column.kind, column.width)
+        if known.get(column.name, None if model.closed else own) != own:
+            raise ValueError(
+                f"column {column.name!r} does not fit the model {model.name!r}; name another"
+            )
 
 
 def resolve(algorithm: str | None, settings: dict[str, Any]) -> dict[str, Any]:
@@ -128,13 +183,19 @@ def resolve(algorithm: str | None, settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def find_features(
-    frame: DataFrame, columns: Sequence[str] | None, label: str, weight: str | None
+    frame: DataFrame,
+    columns: Sequence[str] | None,
+    ignored: Sequence[str],
+    label: str,
+    weight: str | None,
 ) -> list[str]:
     truth = [label, *filter(None, [weight])]
-    features = list(columns or (name for name in frame.columns if name not in truth))
-    for name in features + truth:
+    chosen = columns or (name for name in frame.columns if name not in truth)
+    features = [name for name in chosen if name not in ignored]
+    for name in [*features, *truth, *ignored]:
         if frame.columns.count(name) != 1:
             raise ValueError(f"the DataFrame must have one column {name!r}; it has {frame.columns}")
     if not features or len({*features, *truth}) < len(features + truth):
         raise ValueError("name each column once, and at least one besides the label")
+    check_kinds(frame, features + truth)
     return features

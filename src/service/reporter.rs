@@ -1,0 +1,96 @@
+//! Turns a job's progress into events, and tells it when to stop.
+
+use super::Service;
+use super::active_job::ActiveJob;
+use crate::data::{Batch, Samples};
+use crate::error::{Error, Result};
+use crate::learn::{Epoch, Observer, Trial};
+use crate::store::Event;
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+const YIELD_INTERVAL: Duration = Duration::from_micros(300);
+
+thread_local! {
+    static LAST_YIELD: Cell<Instant> = Cell::new(Instant::now());
+}
+
+pub struct Reporter<'a> {
+    service: &'a Service,
+    job: &'a ActiveJob,
+    rows: u64,
+    /// 0 outside the epochs.
+    epoch: AtomicU32,
+    done: AtomicUsize,
+}
+
+impl<'a> Reporter<'a> {
+    pub fn new(service: &'a Service, job: &'a ActiveJob) -> Self {
+        Self { service, job, rows: job.record().rows, epoch: 0.into(), done: 0.into() }
+    }
+}
+
+impl Observer for Reporter<'_> {
+    fn begin_pass(&self, epoch: Option<u32>) {
+        self.epoch.store(epoch.unwrap_or(0), Relaxed);
+        self.done.store(0, Relaxed);
+    }
+
+    fn advance(&self, rows: usize) -> Result<()> {
+        self.service.advance(0)?;
+        // A call that is waiting for this core would otherwise wait out the whole time slice. But a
+        // busy process would take the rest of that slice too, so it is not given up needlessly.
+        if self.service.monitor.is_serving() && LAST_YIELD.get().elapsed() >= YIELD_INTERVAL {
+            std::thread::yield_now();
+            LAST_YIELD.set(Instant::now());
+        }
+        let done = self.done.fetch_add(rows, Relaxed);
+        if self.job.last_event().ok_or(Error::Cancelled)?.elapsed() >= PROGRESS_INTERVAL {
+            let epoch = Some(self.epoch.load(Relaxed)).filter(|&epoch| epoch > 0);
+            let fraction = (done as f64 / self.rows as f64).min(1.0);
+            self.job.emit(&self.service.store, Event::Progress { epoch, fraction });
+        }
+        Ok(())
+    }
+
+    fn record(&self, epoch: Epoch) {
+        self.job.emit(&self.service.store, Event::Epoch(epoch));
+    }
+
+    fn note(&self, note: String) {
+        self.job.emit(&self.service.store, Event::Note(note));
+    }
+
+    fn tried(&self, trial: Trial) {
+        self.job.emit(&self.service.store, Event::Trial(trial));
+    }
+}
+
+/// Samples whose reading counts as progress.
+pub struct Reported<'a, S> {
+    pub samples: S,
+    pub reporter: &'a Reporter<'a>,
+}
+
+impl<S: Samples> Samples for Reported<'_, S> {
+    fn rows(&self) -> usize {
+        self.samples.rows()
+    }
+
+    fn scan(&self, rows: Range<usize>, visit: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()> {
+        self.reporter.advance(0)?;
+        self.samples.scan(rows, &mut |batch| {
+            self.reporter.advance(batch.rows()).and_then(|()| visit(batch))
+        })
+    }
+}
+
+/// Work that is no job ends early only if the server stops.
+impl Observer for Service {
+    fn advance(&self, _rows: usize) -> Result<()> {
+        if self.stopping.is_cancelled() { Err(Error::ShuttingDown) } else { Ok(()) }
+    }
+}
