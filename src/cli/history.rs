@@ -25,7 +25,13 @@ pub enum Versions {
         output: Output,
     },
     /// Serve a version exactly, and set aside the rows learned after it.
-    Serve { model: String, version: u32 },
+    Serve {
+        model: String,
+        version: u32,
+        /// Teach it those rows instead, and bring back any that were set aside.
+        #[arg(long)]
+        keep_learned: bool,
+    },
     /// Delete a version that is not in use.
     Delete { model: String, version: u32 },
     /// Keep only the newest versions and jobs, now and from now on; 0 keeps all.
@@ -92,18 +98,22 @@ impl Versions {
                 return output
                     .show(&reply.into_inner().version.unwrap_or_default(), layout::version);
             }
-            Self::Serve { model, version } => {
+            Self::Serve { model, version, keep_learned } => {
                 let reply = models
                     .set_serving_version(pb::SetServingVersionRequest {
                         model,
                         version,
+                        keep_learned_rows: keep_learned,
                         ..Default::default()
                     })
                     .await?;
-                note(format_args!(
-                    "serving version {version}; set aside {}",
-                    layout::count(reply.get_ref().set_aside_rows(), "learned row")
-                ));
+                note(format_args!("serving version {version}"));
+                if let rows @ 1.. = reply.get_ref().set_aside_rows() {
+                    let rows = layout::count(rows, "learned row");
+                    note(format_args!(
+                        "set aside {rows}; run it again with --keep-learned to bring them back"
+                    ));
+                }
             }
             Self::Delete { model, version } => {
                 models.delete_version(pb::DeleteVersionRequest { model, version }).await?;

@@ -12,7 +12,7 @@ use super::running::Running;
 use super::vocabulary::Vocabulary;
 use super::{Feature, Level, Part, Tokenizer};
 use crate::data::{
-    Batch, Float, Kind, Numbers, Role, TEXT, Values, widen, with_numbers, with_sparse,
+    Batch, Float, Kind, Numbers, Role, Strings, TEXT, Values, widen, with_numbers, with_sparse,
 };
 use crate::kernel::{Entry, vectorised};
 
@@ -84,9 +84,11 @@ impl GrowingColumn {
         match (self.reading, values) {
             (Reading::Indices, Values::Sparse(sparse)) => {
                 with_sparse!(sparse, indices, numbers => {
-                    for at in sparse.span(row).filter(|&at| numbers[at].narrow() != 0.0) {
-                        emit(itoa::Buffer::new().format(widen(indices[at])), numbers[at].wide());
-                    }
+                    // Looking up digits that have only just been written would stall on each.
+                    let present = sparse.span(row).filter(|&at| numbers[at].narrow() != 0.0);
+                    let mut keys = Strings::default();
+                    present.clone().for_each(|at| keys.push(itoa::Buffer::new().format(widen(indices[at]))));
+                    keys.iter().zip(present).for_each(|(key, at)| emit(key, numbers[at].wide()));
                 })
             }
             (_, Values::Strings(strings)) if strings.get(row).is_empty() => {}

@@ -108,11 +108,14 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::SetServingVersionRequest>,
     ) -> Reply<pb::SetServingVersionResponse> {
-        let pb::SetServingVersionRequest { model, version, request_id } = admit(request)?;
+        let pb::SetServingVersionRequest { model, version, request_id, keep_learned_rows } =
+            admit(request)?;
         let request_id = RequestId::new(request_id)?;
         let rows = self
             .0
-            .offload(move |service| service.set_serving_version(&model, version, request_id))
+            .offload(move |service| {
+                service.set_serving_version(&model, version, keep_learned_rows, request_id)
+            })
             .await?;
         Ok(Response::new(pb::SetServingVersionResponse { set_aside_rows: Some(rows) }))
     }

@@ -8,7 +8,7 @@ use super::Service;
 use super::model::{Edit, Model};
 use crate::data::{Batch, Summary};
 use crate::error::{Error, Result, quote};
-use crate::learn::{Answer, LearnSpec, Predictor};
+use crate::learn::{Answer, LearnSpec, Predictor, Progress};
 use crate::store::{Change, LogEntry, State, Store};
 
 /// A checkpoint is due once a replay would take about this many multiplications, or 20 to 200 ms. For a
@@ -17,7 +17,7 @@ const MOST_REPLAY_WORK: usize = 1 << 27;
 
 /// Whether replayed rows need checking. A state that has accepted them once must never refuse them.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Admit {
+enum Admit {
     Already,
     Again,
 }
@@ -162,8 +162,17 @@ impl Service {
         Ok(Some(state))
     }
 
+    /// Teaches a version the learned rows that are in use, from one of them on.
+    pub(super) fn catch_up(&self, edit: &Edit, state: &mut State, first_row: u64) -> Result<()> {
+        let mut missed = self.store.active_entries(&edit.record.log)?;
+        missed.retain(|entry| entry.rows.start >= first_row);
+        self.replay(edit, &missed, state, Admit::Again)?;
+        state.progress = Progress::default();
+        Ok(())
+    }
+
     /// Teaches a state some of the log's entries. Returns how much work that was.
-    pub(super) fn replay(
+    fn replay(
         &self,
         edit: &Edit,
         entries: &[LogEntry],

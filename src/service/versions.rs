@@ -106,6 +106,7 @@ impl Service {
         &self,
         model: &str,
         number: u32,
+        keeps_learned: bool,
         request_id: Option<RequestId>,
     ) -> Result<u64> {
         let model = self.model(model)?;
@@ -119,7 +120,13 @@ impl Service {
             ))),
             None => {}
         }
-        let (mark, mut set_aside) = (self.version(&model, number)?.mark, 0);
+        let (own, mut set_aside) = (self.version(&model, number)?.mark, 0);
+        let first_missed = own.rows;
+        let mark = if keeps_learned {
+            LogMark { rows: edit.record.log.rows, set_aside: Vec::new() }
+        } else {
+            own
+        };
         if mark != edit.record.log.mark() {
             let in_use = self.store.active_entries(&edit.record.log)?;
             edit.record.log.return_to(mark);
@@ -127,8 +134,13 @@ impl Service {
             set_aside = abandoned.map(|entry| entry.rows.end - entry.rows.start).sum();
             self.recount(&mut edit)?;
         }
+        let mut state = State::new(number, self.predictor(&model, number)?);
+        if keeps_learned {
+            edit.record.admit(&edit.record.log.summary)?;
+            self.catch_up(&edit, &mut state, first_missed)?;
+        }
         let turn = edit.next_turn();
-        edit.serve(State::new(number, self.predictor(&model, number)?), turn)?;
+        edit.serve(state, turn)?;
         if let Some(key) = receipt() {
             edit.change.put(key, &ServingReceipt { version: number, set_aside })?;
         }

@@ -11,13 +11,12 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use super::Service;
 use super::active_job::ActiveJob;
 use super::jobs::summarise;
-use super::live::Admit;
 use super::model::Edit;
 use super::queue::Next;
 use super::reporter::{Reported, Reporter};
 use crate::data::limits;
 use crate::error::{Error, Result, list_quoted};
-use crate::learn::{Observer, Prepared, Progress, Room, Trained, choose};
+use crate::learn::{Observer, Prepared, Room, Trained, choose};
 use crate::store::{JobRecord, JobState, State, Training, UploadRecord};
 
 impl Service {
@@ -102,13 +101,9 @@ impl Service {
         let trained_on = job.learned.as_ref().map_or(0, |log| log.rows);
         let version = edit.add_version(&predictor, Some(training), job.mark.clone())?.number;
         if job.promotes && job.place.turn > edit.record.serving_turn {
-            let (mut state, mut missed) =
-                (State::new(version, predictor), self.store.active_entries(&edit.record.log)?);
-            missed.retain(|entry| entry.rows.start >= trained_on);
-            match self.replay(edit, &missed, &mut state, Admit::Again) {
-                Ok(_) => {
-                    edit.serve(State { progress: Progress::default(), ..state }, job.place.turn)?
-                }
+            let mut state = State::new(version, predictor);
+            match self.catch_up(edit, &mut state, trained_on) {
+                Ok(()) => edit.serve(state, job.place.turn)?,
                 Err(error) => {
                     report.message += &format!(
                         "; it is not served, as it cannot take the learned rows: {}",

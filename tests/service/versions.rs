@@ -255,3 +255,21 @@ fn a_damaged_or_unsuitable_export_is_refused() {
         &["predicts numbers"],
     );
 }
+
+#[test]
+fn a_rollback_can_keep_the_learned_rows_even_after_they_were_set_aside() {
+    let mut server = Server::start();
+    let model = server.model_with(separable(1, 40, 3));
+    server.train(&model, standard("LOGISTIC", json!({})));
+    server.learn(&model, separable(2, 30, 3));
+    let taught = server.weights(&model);
+    let request = json!({"model": model, "version": 1});
+    assert_eq!(server.call("SetServingVersion", request.clone())["setAsideRows"], 30);
+    assert_ne!(server.weights(&model), taught);
+
+    server.call("SetServingVersion", merged(request, json!({"keepLearnedRows": true})));
+    server.restart();
+
+    assert_eq!(server.weights(&model), taught);
+    assert_eq!(server.train(&model, standard("LOGISTIC", json!({}))).job["rows"], 70);
+}
