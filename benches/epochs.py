@@ -32,8 +32,8 @@ def compare(work: str, data: Split, peer: Any, spec: Json) -> Iterator[Compariso
             theirs.append(seconds(partial(peer.fit, data.x, data.y)))
             with serve(data_dir) as server:
                 firsts.append(seconds(partial(train, server, spec)))
-                repeats += [seconds(partial(train, server, spec)) for _ in range(2)]
                 memory = server.mebibytes()
+                repeats += [seconds(partial(train, server, spec)) for _ in range(2)]
                 ours = f"{server.evaluate('bench', data.test_x, data.test_y).accuracy:.2%}"
     base, accuracy = median(theirs), f"{peer.score(data.test_x, data.test_y):.2%}"
     yield Comparison(work, "scikit-learn", base, median(repeats), accuracy, ours)

@@ -133,7 +133,9 @@ fn fit(samples: &dyn Samples, schema: &Schema) -> Result<()> {
 fn teach(predictor: &mut Predictor, batch: &Batch, spec: LearnSpec) -> Result<()> {
     predictor.admit(batch, &Summary::of(batch)?, spec, &Default::default())?;
     // Rows are logged once they are admitted, so learning them must not fail.
-    (0..batch.rows().min(8)).for_each(|row| drop(predictor.learn(batch, row, spec).unwrap()));
+    let mut block = predictor.encoder.block(1);
+    (0..batch.rows().min(8))
+        .for_each(|row| drop(predictor.learn(batch, row, spec, &mut block).unwrap()));
     Ok(())
 }
 

@@ -76,13 +76,15 @@ impl Block {
         (&self.dense[..self.rows * self.width], &self.offsets, &self.entries)
     }
 
-    /// Limits the size of the numbers in the rows from `first` on.
-    pub fn clip(&mut self, first: usize, limit: f32) {
+    /// Limits the size of the numbers in the rows from `first` on, and says whether any changed.
+    pub fn clip(&mut self, first: usize, limit: f32) -> bool {
         let entries = &mut self.entries[self.offsets.get(first).copied().unwrap_or(0)..];
         let values = self.dense[first * self.width..]
             .iter_mut()
             .chain(entries.iter_mut().map(|entry| &mut entry.value));
-        values.for_each(|value| *value = value.clamp(-limit, limit));
+        values.fold(false, |any, value| {
+            any | (std::mem::replace(value, value.clamp(-limit, limit)).abs() > limit)
+        })
     }
 
     /// Lets `fill` append the entries of the first row that has no sparse part yet.

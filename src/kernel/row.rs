@@ -30,6 +30,19 @@ impl Row<'_> {
         )
     }
 
+    /// Adds `scale` × each value's square to its position, given the width of the dense part.
+    #[inline]
+    pub fn add_squares(self, width: usize, scale: f32, sums: &mut [f32]) {
+        let (dense, sparse) = sums.split_at_mut(width);
+        dense
+            .iter_mut()
+            .zip(self.dense.as_flattened())
+            .for_each(|(sum, value)| *sum += scale * value * value);
+        for &Entry { index, value } in self.entries {
+            sparse[index as usize] += scale * value * value;
+        }
+    }
+
     /// Asks for the row to be brought into the cache.
     #[inline(always)]
     pub fn prefetch(self) {

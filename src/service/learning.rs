@@ -242,9 +242,7 @@ fn apply(
         for some in ranges(batch.rows(), batch.rows().div_ceil(work.div_ceil(WORK_UNDER_LOCK))) {
             let mut guard = live.write();
             let state = Arc::make_mut(guard.as_mut().ok_or_else(unloaded)?);
-            for row in some {
-                answers.push(state.learn(batch, row, spec)?);
-            }
+            state.learn(batch, some, spec, |answer, label| answers.push((answer, label)))?;
             parking_lot::RwLockWriteGuard::unlock_fair(guard);
         }
     }

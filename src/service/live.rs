@@ -1,5 +1,6 @@
 //! The live state: a checkpoint, or else the served version, plus the log after it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use uuid::Uuid;
@@ -28,16 +29,22 @@ impl State {
         number.is_none_or(|number| (self.version, self.learned_rows) == (number, 0))
     }
 
+    /// Passes on each row's answer and label, from just before it was learned.
     pub(super) fn learn(
         &mut self,
         batch: &Batch,
-        row: usize,
+        rows: Range<usize>,
         spec: LearnSpec,
-    ) -> Result<(Answer, Option<String>)> {
-        let (answer, label) = self.predictor.learn(batch, row, spec)?;
-        self.learned_rows += 1;
-        self.progress.see(batch.required_truth()?, row, answer, label.as_deref());
-        Ok((answer, label))
+        mut tell: impl FnMut(Answer, Option<String>),
+    ) -> Result<()> {
+        let mut block = self.predictor.encoder.block(1);
+        for row in rows {
+            let (answer, label) = self.predictor.learn(batch, row, spec, &mut block)?;
+            self.learned_rows += 1;
+            self.progress.see(batch.required_truth()?, row, answer, label.as_deref());
+            tell(answer, label);
+        }
+        Ok(())
     }
 
     /// About how many multiplications learning a batch takes.
@@ -192,7 +199,7 @@ impl Service {
                 );
                 admitted.map_err(|error| error.after_rows(entry.rows.start as usize))?;
             }
-            (0..batch.rows()).try_for_each(|row| state.learn(&batch, row, spec).map(drop))?;
+            state.learn(&batch, 0..batch.rows(), spec, |_, _| ())?;
             work += state.learning_work(&batch);
         }
         Ok(work)

@@ -60,7 +60,7 @@ impl Encoded {
     pub fn append(&mut self, batch: &Batch, encoding: &Encoding) -> Result<()> {
         let (first, truths) = (self.features.rows(), batch.required_truth()?);
         encoding.encoder.encode(batch, &mut self.features)?;
-        encoding.clip.iter().for_each(|&limit| self.features.clip(first, limit));
+        encoding.clip.iter().for_each(|&limit| _ = self.features.clip(first, limit));
         let unlisted = || Error::Damaged("a sample's label is not in its upload's list".into());
         vectorised!(simd => {
             for row in 0..batch.rows() {

@@ -137,8 +137,9 @@ impl Dataset {
         let (stride, mut squares) =
             (self.rows.div_ceil(10_000), vec![0.0f32; self.widths.0 + self.widths.1]);
         self.pick((0..self.rows).step_by(stride), |example| {
-            let values = example.row.values(self.widths.0).filter(|_| example.counts());
-            values.for_each(|(feature, value)| squares[feature] += example.weight * value * value);
+            if example.counts() {
+                example.row.add_squares(self.widths.0, example.weight, &mut squares);
+            }
             Ok(())
         })?;
         let (l2, scale) = (l2 as f32, (loss.usual_curvature() * stride as f64) as f32);

@@ -21,7 +21,7 @@ use super::{Algorithm, Answer, Loss, Predictor};
 use crate::data::{Batch, Declaration, Summary, Task, Truth, limits};
 use crate::error::{Invalid, Result, refuse};
 use crate::features::{Encoder, Level};
-use crate::kernel::{Row, vectorised};
+use crate::kernel::{Block, Row, vectorised};
 
 /// How a model learns from single rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -122,11 +122,13 @@ impl Predictor {
     }
 
     /// Predicts a row and then learns from it. The answer has no label before the first class.
+    /// `block` is from its encoder, and only saves allocations.
     pub fn learn(
         &mut self,
         batch: &Batch,
         row: usize,
         spec: LearnSpec,
+        block: &mut Block,
     ) -> Result<(Answer, Option<String>)> {
         let mut squares = self
             .optimiser
@@ -140,15 +142,19 @@ impl Predictor {
                 .into_iter()
                 .for_each(|planes| planes.matrix.widen(encoder.widths().1));
         }
-        let mut block = self.encoder.block(1);
-        self.encoder.encode_row(batch, row, &mut block)?;
-        let answer_for =
-            |row: Row| Assessor::new(self).score(row).answer(self.classes.len(), self.threshold);
-        let mut answer = answer_for(block.row(0));
-        block.clip(0, if self.encoder.is_scaled() { 10.0 } else { 1e9 });
+        block.clear();
+        self.encoder.encode_row(batch, row, block)?;
+        let assess = |row: Row| {
+            let mut assessor = Assessor::new(self);
+            let scored = assessor.score(row);
+            (scored.answer(self.classes.len(), self.threshold), scored.scores.to_vec())
+        };
+        let (mut answer, scores) = assess(block.row(0));
+        let is_clipped = block.clip(0, if self.encoder.is_scaled() { 10.0 } else { 1e9 });
         if !answer.score.is_finite() {
-            answer = answer_for(block.row(0));
+            (answer, _) = assess(block.row(0));
         }
+        let classes = self.classes.len();
         let label = self.classes.get(answer.class).cloned();
 
         let truth = match batch.required_truth()? {
@@ -165,7 +171,9 @@ impl Predictor {
                 position: 0,
             };
             if self.classes.len() != 1 {
-                self.step(&example, spec, &mut squares);
+                let still_hold =
+                    !is_clipped && classes == self.classes.len() && self.optimiser.unit != 0.0;
+                self.step(&example, still_hold.then_some(scores), spec, &mut squares);
             }
             Arc::make_mut(&mut self.encoder).observe(batch, row);
         }
@@ -173,7 +181,13 @@ impl Predictor {
         Ok((answer, label))
     }
 
-    fn step(&mut self, example: &Example, spec: LearnSpec, squares: &mut Planes) {
+    fn step(
+        &mut self,
+        example: &Example,
+        scores: Option<Vec<f64>>,
+        spec: LearnSpec,
+        squares: &mut Planes,
+    ) {
         let (count, is_regression) = (self.planes.count(), self.task == Task::Regression);
         if self.optimiser.unit == 0.0 {
             // The bias keeps up with the mean, however far from zero that is.
@@ -181,8 +195,8 @@ impl Predictor {
             self.optimiser.targets.see(example.truth);
             self.planes.biases[0] += self.optimiser.targets.mean() - before;
         }
-        let mut scorer = self.planes.scorer(self.gain);
-        let scores = vectorised!(simd => scorer.score(simd, example.row)).to_vec();
+        let scores =
+            scores.unwrap_or_else(|| Assessor::new(self).score(example.row).scores.to_vec());
         let classes = self.classes.len();
         let target = |plane| target(Planes::class_of(plane, classes), example.truth);
         let by_rule = |step: &dyn Fn(f64, f64) -> f64| {
