@@ -1,8 +1,9 @@
 //! Gathers what fitting needs to know about each index of a sparse column.
 
+use hashbrown::HashMap;
+
 use super::Level;
 use crate::data::{Float, SparseRows, with_sparse};
-use hashbrown::HashMap;
 
 pub enum IndexSurvey {
     /// Whether it has a value that is not zero.

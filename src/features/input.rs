@@ -1,8 +1,9 @@
 //! What can be binned or paired: a number column, one position of a vector, or a category column.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Feature, FeatureSpec, Part};
 use crate::data::{Batch, Kind, Role, Schema, Values, natural_order};
-use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Input {

@@ -1,9 +1,10 @@
 //! Checks an encoder that came from a file.
 
+use std::collections::BTreeSet;
+
 use super::Encoder;
 use super::encoder::{Placed, Terms};
 use crate::data::check_name;
-use std::collections::BTreeSet;
 
 impl Encoder {
     /// Whether its parts fit together, which those from a file might not.

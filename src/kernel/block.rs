@@ -1,9 +1,10 @@
 //! Rows stored end to end.
 
+use fearless_simd::{Simd, f32x16, prelude::*};
+
 use super::LANES;
 use super::pages::Pages;
 use super::row::{Entry, Row, add_entries, add_lanes, tail_mask};
-use fearless_simd::{Simd, f32x16, prelude::*};
 
 /// All its numbers must be finite.
 #[derive(Clone, Debug)]

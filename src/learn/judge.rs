@@ -1,10 +1,11 @@
 //! Puts rows to a rule, and keeps count of how they did.
 
+use std::mem::take;
+
 use super::dataset::{Dataset, Example, Stretch};
 use super::planes::Planes;
 use super::step::{Rule, Steps, Tally, is_mistake, target};
 use crate::kernel::Simd;
-use std::mem::take;
 
 /// Puts rows to a rule on behalf of some neighbouring planes, and keeps their tallies.
 ///

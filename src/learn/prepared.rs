@@ -1,5 +1,8 @@
 //! From samples to encoded rows, which several jobs may share.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use super::dataset::{Dataset, Encoding, Room};
 use super::driver::Observer;
 use super::planes::Planes;
@@ -8,8 +11,6 @@ use super::{Predictor, Spec};
 use crate::data::{Batch, Complement, Samples, Summary};
 use crate::error::{Invalid, Result, refuse};
 use crate::features::{Encoder, FeatureSpec};
-use std::ops::Range;
-use std::sync::Arc;
 
 /// Samples encoded for training. Jobs whose specs have the same recipe can share it.
 pub struct Prepared {

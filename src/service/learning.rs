@@ -36,6 +36,16 @@ pub struct Waiting {
     reply: mpsc::Sender<Result<Learned>>,
 }
 
+/// Calls that share a sync.
+#[derive(Default)]
+struct Group {
+    /// A retry has no coverage.
+    calls: Vec<(Waiting, Option<Coverage>)>,
+    /// Their entries for the log.
+    bytes: Vec<u8>,
+    receipts: Vec<(u128, u64)>,
+}
+
 impl Service {
     pub async fn learn(
         self: &Arc<Self>,
@@ -91,8 +101,7 @@ impl Service {
     /// Takes the first call, and those after it that cannot take the model past a limit.
     fn learn_together(&self, edit: &mut Edit, calls: &mut VecDeque<Waiting>) -> Result<bool> {
         let mut state = self.load_live(edit)?;
-        let (stored, mut bytes, mut admitted) = (edit.record.log.clone(), Vec::new(), Vec::new());
-        let (mut receipts, mut growth) = (Vec::new(), (0, 0));
+        let (stored, mut group, mut growth) = (edit.record.log.clone(), Group::default(), (0, 0));
         while let Some(call) = calls.pop_front() {
             let empty = || {
                 let task = edit.record.task().or(call.summary.task).unwrap_or(Task::Classification);
@@ -104,14 +113,14 @@ impl Service {
             let base = state.clone().unwrap_or_else(empty);
             let (classes, features) = base.predictor.most_growth(&call.rows.batch, &call.summary);
             growth = (growth.0 + classes, growth.1 + features);
-            if !admitted.is_empty() && base.predictor.has_room_for(growth).is_err() {
+            if !group.calls.is_empty() && base.predictor.has_room_for(growth).is_err() {
                 calls.push_front(call);
                 break;
             }
-            match self.admit(edit, &base, &call, &receipts, (stored.bytes, &mut bytes)) {
+            match self.admit(edit, &base, &call, &mut group, stored.bytes) {
                 Ok(coverage) => {
-                    receipts.extend(call.receipt);
-                    admitted.push((call, coverage));
+                    group.receipts.extend(call.receipt);
+                    group.calls.push((call, coverage));
                     state = Some(base);
                 }
                 Err(refusal) => drop(call.reply.send(Err(refusal))),
@@ -120,10 +129,23 @@ impl Service {
         let Some(state) = state else { return Ok(false) };
 
         let logged = std::mem::replace(&mut edit.record.log, stored);
+        self.store_and_learn(edit, state, group, logged)?;
+        Ok(edit.model.live.read().as_ref().is_some_and(|state| edit.is_checkpoint_due(state)))
+    }
+
+    /// `logged` is the log's record with the group in it.
+    fn store_and_learn(
+        &self,
+        edit: &mut Edit,
+        state: Arc<State>,
+        group: Group,
+        logged: LogRecord,
+    ) -> Result<()> {
+        let (Group { calls, bytes, receipts }, model) = (group, edit.model);
         let (task, spec) = (state.predictor.task, edit.record.learn_spec);
-        let work = admitted.iter().filter(|(_, coverage)| coverage.is_some());
-        let work: usize = work.map(|(call, _)| state.learning_work(&call.rows.batch)).sum();
-        let log = |edit: &mut Edit| {
+        let new_calls = calls.iter().filter(|(_, coverage)| coverage.is_some());
+        let work: usize = new_calls.map(|(call, _)| state.learning_work(&call.rows.batch)).sum();
+        let store = || {
             if !bytes.is_empty() {
                 self.store.check_room(bytes.len())?;
                 let segment = self.log_segment(edit)?;
@@ -136,44 +158,48 @@ impl Service {
             }
             Result::<()>::Ok(())
         };
-        let learn = |live: &Live, (call, coverage): (Waiting, Option<Coverage>)| {
-            Ok((apply(live, spec, &call.rows, coverage)?, call.reply))
-        };
-        let reply = |(learned, caller): (Learned, mpsc::Sender<_>)| {
-            self.monitor.count_rows("learned", learned.answers.as_ref().map_or(0, Vec::len));
-            caller.send(Ok(learned)).ok();
-        };
 
-        if work > WORK_UNDER_LOCK + 16 * state.predictor.bytes() {
-            // A copy costs little beside so many rows, and can learn them while they are synced.
-            let copy = Live::new(Some(state));
-            let learned = std::thread::scope(|scope| {
-                let learn_all = || {
-                    admitted.into_iter().map(|call| learn(&copy, call)).collect::<Result<Vec<_>>>()
-                };
-                let learning = std::thread::Builder::new().spawn_scoped(scope, learn_all)?;
-                log(edit)?;
-                learning.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })?;
-            *edit.model.live.write() = copy.into_inner();
-            learned.into_iter().for_each(reply);
-        } else {
-            log(edit)?;
-            edit.model.live.write().get_or_insert(state);
-            admitted.into_iter().try_for_each(|call| learn(&edit.model.live, call).map(reply))?;
+        if work < WORK_UNDER_LOCK + 16 * calls.len() * state.predictor.bytes() {
+            store()?;
+            model.live.write().get_or_insert(state);
+            for (call, coverage) in calls {
+                self.reply(&call, apply(&model.live, spec, &call.rows, coverage)?);
+            }
+            return Ok(());
         }
-        Ok(edit.model.live.read().as_ref().is_some_and(|state| edit.is_checkpoint_due(state)))
+        // A copy costs little beside so many rows, and can learn them while they are synced.
+        let (copy, (sender, lessons)) = (Live::new(Some(state)), mpsc::channel());
+        let learn_all = move || {
+            for (call, coverage) in calls {
+                let learned = apply(&copy, spec, &call.rows, coverage);
+                sender.send((call, learned, copy.read().clone())).ok();
+            }
+        };
+        std::thread::scope(|scope| {
+            std::thread::Builder::new().spawn_scoped(scope, learn_all)?;
+            store()?;
+            for (call, learned, state) in lessons {
+                *model.live.write() = state;
+                self.reply(&call, learned?);
+            }
+            Ok(())
+        })
     }
 
-    /// Checks a call and adds its entry to the bytes that will be written at an offset. `None` if
-    /// it is a retry.
+    fn reply(&self, call: &Waiting, learned: Learned) {
+        self.monitor.count_rows("learned", learned.answers.as_ref().map_or(0, Vec::len));
+        call.reply.send(Ok(learned)).ok();
+    }
+
+    /// Checks a call and adds its entry to a group that will be written at an offset. `None` if it
+    /// is a retry.
     fn admit(
         &self,
         edit: &mut Edit,
         state: &State,
         call: &Waiting,
-        pending: &[(u128, u64)],
-        (offset, bytes): (u64, &mut Vec<u8>),
+        Group { bytes, receipts: pending, .. }: &mut Group,
+        offset: u64,
     ) -> Result<Option<Coverage>> {
         let Waiting { rows, summary, receipt, .. } = call;
         if let Some((request, content)) = *receipt {

@@ -59,24 +59,14 @@ impl Service {
 
 /// The settings that still describe a version once it has been merged.
 fn shared_part(spec: &Spec) -> Spec {
-    let Spec {
-        algorithm,
-        features,
-        positive_label,
-        loss,
-        class_weights,
-        balance_classes,
-        threshold,
-        ..
-    } = spec.clone();
     Spec {
-        algorithm,
-        features,
-        positive_label,
-        loss,
-        class_weights,
-        balance_classes,
-        threshold,
+        algorithm: spec.algorithm,
+        features: spec.features.clone(),
+        positive_label: spec.positive_label.clone(),
+        loss: spec.loss,
+        class_weights: spec.class_weights.clone(),
+        balance_classes: spec.balance_classes,
+        threshold: spec.threshold,
         ..Spec::default()
     }
 }

@@ -1,15 +1,16 @@
 //! Turns a job's progress into events, and tells it when to stop.
 
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
 use super::Service;
 use super::active_job::ActiveJob;
 use crate::data::{Batch, Samples};
 use crate::error::{Error, Result};
 use crate::learn::{Epoch, Observer, Trial};
 use crate::store::Event;
-use std::cell::Cell;
-use std::ops::Range;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 const YIELD_INTERVAL: Duration = Duration::from_micros(300);

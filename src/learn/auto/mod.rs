@@ -62,10 +62,6 @@ pub fn choose<S: Samples>(
         ..asked.clone()
     };
     spec.l2 = asked.l2.filter(|_| is_solver);
-    if is_auto {
-        // Solving much more closely than the trials did takes long and shows in no metric.
-        spec.tolerance.get_or_insert(1e-3);
-    }
     if searches_features {
         spec.features.level = Some(Level::Standard);
         let ignored = spec.features.ignore_identifiers(samples, &summary.schema, task)?;
