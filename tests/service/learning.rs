@@ -362,3 +362,20 @@ fn a_slip_of_a_label_is_refused_and_a_third_class_keeps_the_odds_of_the_first_tw
 
     assert_close(&[odds()], &[before], 1e-5);
 }
+
+#[test]
+fn a_call_large_enough_to_be_learned_during_its_sync_gives_the_same_and_is_unseen_if_that_fails() {
+    let mut server = Server::start();
+    let (whole, pieces, rows) = (server.empty_model(), server.empty_model(), separable(1, 3000, 4));
+    rows.chunks(100).for_each(|some| drop(server.learn(&pieces, some)));
+    let expected = server.weights(&pieces);
+
+    server.learn(&whole, rows.clone());
+    assert_eq!(server.weights(&whole), expected);
+    server.restart();
+    assert_eq!(server.weights(&whole), expected);
+
+    server.sample_files().into_iter().for_each(|log| std::fs::remove_file(log).unwrap());
+    assert_refused(server.try_learn(&whole, rows), Code::DataLoss, &["log"]);
+    assert_eq!(server.weights(&whole), expected);
+}
