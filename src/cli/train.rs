@@ -60,6 +60,7 @@ impl Train {
         let mut spec = self.spec()?;
         let job = match &self.file {
             None => {
+                spec.ignored_columns.extend(self.ignored_before(client).await?);
                 request.spec = Some(spec);
                 request.upload_ids = without_rereadings(client, &self.model).await?;
                 client.training().start_job(request).await?.into_inner().job
@@ -103,6 +104,15 @@ impl Train {
         spec.text_columns.extend_from_slice(&self.columns.text);
         spec.category_columns.extend_from_slice(&self.columns.category);
         Ok(spec)
+    }
+
+    /// What the last file left out, of the columns that earlier uploads have.
+    async fn ignored_before(&self, client: &Client) -> Result<Vec<String>> {
+        let expected =
+            Expected::to_teach(&self.columns, client.find_model(&self.model).await?.as_ref())?;
+        let mut names = expected.ignored_before();
+        names.retain(|name| expected.schema.contains_key(name));
+        Ok(names)
     }
 
     /// If the file or the spec is refused, whatever this call stored is taken back.

@@ -99,7 +99,7 @@ fn admit_to(version: &VersionRecord, samples: &mut Summary) -> Result<(), Invali
     if samples.rows == 0 {
         return Ok(());
     }
-    let shared = version
+    let mut shared = version
         .schema
         .iter()
         .filter_map(|(name, kind)| Some((name, kind, samples.schema.get(name)?)));
@@ -110,7 +110,7 @@ fn admit_to(version: &VersionRecord, samples: &mut Summary) -> Result<(), Invali
             format!("have none of the version's columns, {wanted}"),
         ));
     }
-    shared.into_iter().try_for_each(|(name, kind, &sent)| kind.admit(name, sent))?;
+    shared.try_for_each(|(name, kind, &sent)| kind.admit(name, sent))?;
     let task = Task::with_classes(&version.classes);
     samples.task.iter().try_for_each(|&sent| task.admit(sent))?;
     let shape = Summary::shaped(task, version.schema.clone(), &version.classes);

@@ -207,6 +207,10 @@ fn ignored_columns_are_remembered_and_a_file_read_twice_counts_once() {
     let on_all = shell.json("train m");
     assert_eq!((&on_all["job"]["rows"], &on_all["job"]["uploadIds"]), (&json!(6), &json!([2, 3])));
     assert_eq!(columns("train m more.csv --ignore="), json!(["leak", "x"]));
+
+    shell.run("train n rows.csv");
+    shell.run("train n more.csv --ignore leak");
+    assert_eq!(columns("train n"), json!(["x"]));
 }
 
 #[test]

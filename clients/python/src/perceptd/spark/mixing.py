@@ -19,7 +19,6 @@ RECENCY = 3
 FEATURE_SETTINGS = {
     "features",
     "tokenizer",
-    "ignored_columns",
     "text_columns",
     "category_columns",
     "positive_label",
