@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import sparse, special
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -49,6 +49,8 @@ def problems() -> Iterator[tuple[str, Matrix, Array, bool]]:
     words = normalize(sparse.random(2000, 3000, 0.01, format="csr", rng=random))
     scores = words @ random.standard_normal(3000) + 0.5 * random.standard_normal(2000)
     yield "wide and sparse", words, scores > 0.8, False
+    noisy = words @ random.standard_normal((3000, 5)) + 0.5 * random.standard_normal((2000, 5))
+    yield "wide and sparse, five classes", words, noisy.argmax(axis=1), False
     yield "wide and sparse amounts", words, 100 + scores, True
     flags = (sparse.random(5000, 100, 0.15, format="csr", rng=random) > 0).astype(np.float64)
     yield (
@@ -74,6 +76,22 @@ def excess(algorithm: str, l2: float, x: Matrix, targets: list[Array], planes: A
     return ours / theirs - 1
 
 
+def softmax_excess(l2: float, x: Matrix, y: Array, planes: Array) -> float:
+    """The same for a multinomial fit of classes that are numbered from 0."""
+
+    def value(weights: Array, biases: Array) -> float:
+        log_probabilities = special.log_softmax(x @ weights.T + biases, axis=1)
+        return float(l2 / 2 * (weights**2).sum() - log_probabilities[np.arange(len(y)), y].sum())
+
+    peer = PEERS["logistic"](l2).fit(x, y)
+    return value(planes[:, :-1], planes[:, -1]) / value(peer.coef_, peer.intercept_) - 1
+
+
+def report(name: str, excesses: list[float]) -> float:
+    print(f"{name}:", ", ".join(f"{excess:+.4%}" for excess in excesses), flush=True)
+    return max(excesses)
+
+
 def main() -> None:
     warnings.simplefilter("ignore", ConvergenceWarning)
     worst = 0.0
@@ -86,13 +104,18 @@ def main() -> None:
                 [y] if regression else [np.where(y == label, 1.0, -1.0) for label in positives]
             )
             for algorithm in ["ridge"] if regression else LOSSES:
+                spec = {"one_vs_rest": True} if algorithm == "logistic" else {}
                 excesses = []
                 for l2 in PENALTIES:
-                    wire_name = f"ALGORITHM_{algorithm.upper()}"
-                    server.train(name, algorithm=wire_name, features="FEATURES_RAW", l2=l2)
+                    server.train(name, algorithm=algorithm, features="raw", l2=l2, **spec)
                     excesses.append(excess(algorithm, l2, x, targets, server.weights(name)))
-                print(f"{name}, {algorithm}:", ", ".join(f"{e:+.4%}" for e in excesses), flush=True)
-                worst = max(worst, *excesses)
+                worst = max(worst, report(f"{name}, {algorithm}", excesses))
+            if not regression and len(classes) > 2:
+                excesses = []
+                for l2 in PENALTIES:
+                    server.train(name, algorithm="logistic", features="raw", l2=l2)
+                    excesses.append(softmax_excess(l2, x, y, server.weights(name)))
+                worst = max(worst, report(f"{name}, softmax", excesses))
     if not worst <= TOLERANCE:
         sys.exit(f"an objective is over {TOLERANCE:.1%} above scikit-learn's")
 

@@ -12,10 +12,15 @@ use uuid::Uuid;
 use crate::cli::files::{self, Expected, FileOptions, Purpose};
 use crate::data::{Batch, BatchBuilder, Cell, Kind, Samples, Schema, Summary, Task};
 use crate::error::{Error, Result};
-use crate::features::{Coverage, Encoder, FeatureSpec, Input, Level};
-use crate::learn::{Asked, Evaluation, LearnSpec, Predictor, Units};
+use crate::features::{Coverage, FeatureSpec, Level, fit_encoder};
+use crate::kernel::RowBuffer;
+use crate::live::{LearnSpec, Learner};
+use crate::metrics::Evaluation;
+use crate::model::{self, Asked, Predictor, Units};
 use crate::proto as pb;
-use crate::store::{Export, Log, Segment, StoredSamples, UploadRecord};
+use crate::store::{
+    Export, Log, Segment, StoredSamples, UploadRecord, decode_export, encode_export,
+};
 
 pub fn columns(bytes: &[u8]) -> Option<()> {
     let batch = decode(pb::Columns::decode(bytes).ok()?).filter(|batch| batch.rows() > 0)?;
@@ -44,15 +49,28 @@ pub fn segments(bytes: &[u8]) {
 pub fn model(bytes: &[u8]) -> Option<()> {
     let mut bytes = bytes.to_vec();
     seal(bytes.get_mut(8..)?);
-    let mut export = Export::decode(&bytes).ok()?;
+    let mut export = decode_export(&bytes).ok()?;
     // The server stores what it imports, and trusts it when it reads it back.
-    Export::decode(&export.encode().unwrap()).unwrap();
-    let (spec, predictor) = (export.learn_spec.check().ok()?, export.predictor.to_mut());
-    let batch = rows_for(predictor).ok()?;
-    read(predictor, &batch);
-    teach(predictor, &batch, spec).ok()?;
-    read(predictor, &batch);
-    export.encode().ok().map(drop)
+    decode_export(&encode(&export)).unwrap();
+    let spec = export.learn_spec.check().ok()?;
+    let learner = &mut export.learner;
+    let batch = rows_for(&learner.fitted.predictor).ok()?;
+    read(&learner.fitted.predictor, &batch);
+    teach(learner, &batch, spec).ok()?;
+    read(&learner.fitted.predictor, &batch);
+    encode(&export);
+    Some(())
+}
+
+fn encode(export: &Export<Learner>) -> Vec<u8> {
+    let borrowed = Export {
+        learner: &export.learner,
+        column_order: export.column_order.clone(),
+        training: export.training.clone(),
+        file_layout: export.file_layout.clone(),
+        learn_spec: export.learn_spec,
+    };
+    encode_export(&borrowed).unwrap()
 }
 
 /// The first byte chooses the options.
@@ -109,7 +127,7 @@ fn exercise(batch: &Batch) -> Result<Summary> {
     let halves = [0..half, half..batch.rows()].map(|rows| batch.slice(rows).content_hash());
     assert_eq!(halves[0].wrapping_add(halves[1]), batch.content_hash());
     let (task, spec) = (batch.required_truth()?.task(), LearnSpec::default());
-    teach(&mut Predictor::empty(task, spec, &Default::default()), batch, spec).ok();
+    teach(&mut Learner::empty(task, spec, &Default::default()), batch, spec).ok();
     Ok(summary)
 }
 
@@ -118,43 +136,42 @@ fn fit(samples: &dyn Samples, schema: &Schema) -> Result<()> {
     let mut rich = FeatureSpec { bins: Some(4), ngrams: Some(true), ..Default::default() };
     rich.ignore_identifiers(samples, schema, Task::Classification)?;
     rich = rich.with_roles(samples, schema)?;
-    if let [first, .., last] = &Input::all(schema, &rich)[..] {
-        rich.pairs.push([first.name(), last.name()]);
+    if let [first, .., last] = &rich.inputs(schema)[..] {
+        rich.pairs.push([first.to_string(), last.to_string()]);
     }
     for spec in [rich, raw] {
-        let encoder = Encoder::fit(samples, schema, &spec, 1)?;
+        let encoder = fit_encoder(samples, schema, &spec, 1, None)?;
         samples.scan(0..samples.rows(), &mut |batch| {
-            Ok(encoder.encode(batch, &mut encoder.block(batch.rows()))?)
+            Ok(encoder.encode(batch, &mut RowBuffer::new(encoder.widths().dense, batch.rows()))?)
         })?;
     }
     Ok(())
 }
 
-fn teach(predictor: &mut Predictor, batch: &Batch, spec: LearnSpec) -> Result<()> {
-    predictor.admit(batch, &Summary::of(batch)?, spec, &Default::default())?;
+fn teach(learner: &mut Learner, batch: &Batch, spec: LearnSpec) -> Result<()> {
+    learner.admit(batch, &Summary::of(batch)?, spec, &Default::default())?;
     // Rows are logged once they are admitted, so learning them must not fail.
-    let mut block = predictor.encoder.block(1);
-    (0..batch.rows().min(8))
-        .for_each(|row| drop(predictor.learn(batch, row, spec, &mut block).unwrap()));
+    learner.learn(batch, 0..batch.rows().min(8), spec, |_, _, _| {}).unwrap();
     Ok(())
 }
 
 fn read(predictor: &Predictor, batch: &Batch) {
-    let Predictor { classes, encoder, .. } = predictor;
+    let Predictor { head, encoder, .. } = predictor;
+    let classes = head.classes();
     let asked = Asked { top_k: classes.len().min(3), contributions: 3, ..Asked::default() };
     // Any column may be absent, or be of another kind than the model's.
     let mut other = BatchBuilder::default();
     encoder.schema().keys().skip(1).for_each(|name| drop(other.set(name, Cell::Number(1.0))));
     for batch in other.end_row().and_then(|()| other.finish()).iter().chain([batch]) {
         Coverage::default().see(encoder.schema(), batch, false, &Default::default()).ok();
-        predictor.predict(batch, asked).ok();
+        model::predict(predictor, batch, asked).ok();
     }
-    let mut evaluation = Evaluation::new(classes);
-    evaluation.see_batch(predictor, batch, None).and_then(|()| evaluation.finish()).ok();
+    let mut evaluation = Evaluation::new(head);
+    evaluation.add_batch(predictor, batch, None).and_then(|()| evaluation.finish()).ok();
     let numbers = Vec::from_iter(0..encoder.feature_count());
     numbers.iter().for_each(|&number| drop(encoder.feature(number).to_string()));
-    predictor.weights(&numbers, Units::Original);
-    predictor.strongest(3, classes.first().map(String::as_str)).unwrap();
+    model::weights(predictor, &numbers, Units::Original);
+    model::strongest(predictor, 3, classes.first().map(String::as_str)).unwrap();
 }
 
 /// Rows of a model's columns, with both known and new words, indices and labels.
@@ -171,9 +188,11 @@ fn rows_for(predictor: &Predictor) -> Result<Batch> {
             };
             rows.set(name, cell)?;
         }
-        match predictor.task {
+        match predictor.head.task() {
             Task::Regression => rows.set_target(number),
-            Task::Classification => rows.set_label(predictor.classes.get(row).map_or("z", |c| c)),
+            Task::Classification => {
+                rows.set_label(predictor.head.classes().get(row).map_or("z", |c| c))
+            }
         }
         rows.end_row()?;
     }
@@ -221,6 +240,7 @@ fn upload(mut bytes: &[u8], path: &Path) -> Result<StoredSamples> {
         summary,
         column_order: Default::default(),
         content_hash: 0,
+        learned_rows_before: 0,
         segment: Segment { id: Uuid::nil(), bytes, index_offset },
     };
     StoredSamples::open(path.parent().unwrap(), &[record])

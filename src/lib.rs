@@ -8,9 +8,13 @@ mod error;
 mod features;
 mod grpc;
 mod kernel;
-mod learn;
+mod live;
+mod metrics;
+mod model;
+mod search;
 mod service;
 mod store;
+mod train;
 
 #[doc(hidden)]
 pub mod cli;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use futures_util::TryStreamExt;
 use tonic::Code;
 
-use super::note;
+use super::console::note;
 use super::transfer::{keep, receive};
 use crate::client::Client;
 use crate::proto as pb;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::{note, read_text};
+use super::console::note;
 use crate::client::{Client, Credentials};
 use crate::server::{self, Config, Listener, SocketPath, StartError};
 
@@ -75,4 +75,8 @@ impl Remote {
             task.await.ok();
         }
     }
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
 }

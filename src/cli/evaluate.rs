@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::console::{note, print};
 use super::files::{self, Expected, FileOptions, Purpose};
-use super::{json, layout, note, print};
+use super::{json, layout};
 use crate::client::Client;
 use crate::proto as pb;
 

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::{json, layout, print};
+use super::console::print;
+use super::{json, layout};
 use crate::client::Client;
 use crate::proto as pb;
 

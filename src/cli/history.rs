@@ -4,8 +4,9 @@ use anyhow::Result;
 use clap::Subcommand;
 use prost_types::Timestamp;
 
+use super::console::note;
+use super::layout;
 use super::manage::Output;
-use super::{layout, note};
 use crate::client::Client;
 use crate::proto as pb;
 

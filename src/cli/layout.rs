@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use comfy_table::{Table, presets};
 
-use super::note;
+use super::console::note;
 use crate::error::{list, list_quoted, quote};
 use crate::proto as pb;
 

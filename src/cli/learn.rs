@@ -8,8 +8,9 @@ use futures_util::TryStreamExt;
 use indicatif::ProgressBar;
 use prost::Message;
 
+use super::console::print;
 use super::files::{self, Expected, FileOptions, TrainingColumns};
-use super::{json, layout, print};
+use super::{json, layout};
 use crate::client::Client;
 use crate::proto as pb;
 

@@ -4,8 +4,9 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use prost::Message;
 
+use super::console::{note, print};
+use super::json;
 use super::layout::{self, table, word};
-use super::{json, note, print};
 use crate::client::Client;
 use crate::error::{list, quote};
 use crate::proto as pb;

@@ -1,7 +1,8 @@
-//! The `perceptd` command. Results go to standard output; progress and notes go to standard error.
+//! The `perceptd` command.
 
 mod backup;
 mod connect;
+mod console;
 mod evaluate;
 mod explain;
 pub(crate) mod files;
@@ -18,14 +19,15 @@ mod train;
 mod transfer;
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::connect::Remote;
+use self::console::note;
 
 /// Trains and serves linear models.
 #[derive(Parser)]
@@ -182,17 +184,4 @@ async fn execute(Arguments { data_dir, server, ca_cert, command, .. }: Arguments
     };
     remote.close().await;
     outcome
-}
-
-/// Unlike `println!`, it does not panic when the reader has gone.
-fn print(text: impl std::fmt::Display) -> Result<()> {
-    Ok(writeln!(io::stdout(), "{text}")?)
-}
-
-fn note(text: impl std::fmt::Display) {
-    writeln!(io::stderr(), "{text}").ok();
-}
-
-fn read_text(path: &Path) -> Result<String> {
-    std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
 }

@@ -11,8 +11,9 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tonic::transport::Identity;
 
+use super::connect::read_text;
+use super::console::print;
 use super::log::LogFormat;
-use super::{print, read_text};
 use crate::server::{self, Config, Listener, Security};
 
 #[derive(clap::Args)]

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::console::{note, print};
 use super::files::{self, Expected, FileOptions, Reader, TrainingColumns};
-use super::{json, layout, note, print};
+use super::{json, layout};
 use crate::client::Client;
 use crate::error::list;
 use crate::proto as pb;
@@ -63,6 +64,7 @@ impl Train {
                 spec.ignored_columns.extend(self.ignored_before(client).await?);
                 request.spec = Some(spec);
                 request.upload_ids = without_rereadings(client, &self.model).await?;
+                request.include_learned_rows = Some(true);
                 client.training().start_job(request).await?.into_inner().job
             }
             Some(path) => {

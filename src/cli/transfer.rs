@@ -9,7 +9,8 @@ use futures_util::{Stream, TryStreamExt};
 use tempfile::NamedTempFile;
 use tonic::Status;
 
-use super::{layout, note, print};
+use super::console::{note, print};
+use super::layout;
 use crate::client::Client;
 use crate::data::ranges;
 use crate::proto as pb;

@@ -62,18 +62,29 @@ fn plain(label: &str) -> String {
     label.nfkc().collect::<String>().to_lowercase().trim().trim_end_matches('.').to_owned()
 }
 
-/// Refuses a new label that is more likely a slip than a class. Single letters may well differ by case.
-pub fn check_unlike(label: &str, classes: &[String]) -> Result<(), Invalid> {
-    let like = Some(plain(label)).filter(|like| like.chars().nth(1).is_some());
-    let Some(class) = like.and_then(|like| classes.iter().find(|class| plain(class) == like))
-    else {
+/// Refuses a new label that is more likely a slip of a class, or of an earlier new one, than a class
+/// of its own. Single letters may well differ by case.
+pub fn check_unlike<'a>(
+    classes: impl Iterator<Item = &'a str>,
+    new_labels: &[&'a str],
+) -> Result<(), Invalid> {
+    if new_labels.is_empty() {
         return Ok(());
-    };
-    let problem = format!(
-        "looks like the class {}; send that, or declare both as labels when creating the model",
-        quote(class)
-    );
-    Err(Invalid::label(label, problem))
+    }
+    let mut known: HashMap<_, _> = classes.map(|class| (plain(class), class)).collect();
+    for &label in new_labels {
+        let plain = plain(label);
+        let is_one_letter = plain.chars().nth(1).is_none();
+        let class = *known.entry(plain).or_insert(label);
+        if class != label && !is_one_letter {
+            let problem = format!(
+                "looks like the class {}; send that, or declare both as labels when creating the model",
+                quote(class)
+            );
+            return Err(Invalid::label(label, problem));
+        }
+    }
+    Ok(())
 }
 
 pub fn note_lookalikes(classes: &[String]) -> Option<String> {

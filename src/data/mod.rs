@@ -36,7 +36,7 @@ pub const SPARSE: &str = "sparse";
 pub const TEXT: &str = "text";
 
 /// Jobs read and encode this many rows at a time, however the rows were sent.
-pub const BLOCK_ROWS: usize = 4096;
+pub const SCAN_ROWS: usize = 4096;
 
 /// Stored rows that can be read in any order, from many threads.
 pub trait Samples: Sync {

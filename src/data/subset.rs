@@ -55,9 +55,9 @@ impl Samples for Complement<'_> {
         }
         let mut absent = absent[skipped..].iter().peekable();
         let mut wanted = (first..).filter(|row| absent.next_if_eq(&row).is_none());
-        for block in super::ranges(rows.len(), super::BLOCK_ROWS) {
-            let rows = wanted.by_ref().take(block.len()).collect();
-            Subset { all: *all, rows }.scan(0..block.len(), visit)?;
+        for scan in super::ranges(rows.len(), super::SCAN_ROWS) {
+            let rows = wanted.by_ref().take(scan.len()).collect();
+            Subset { all: *all, rows }.scan(0..scan.len(), visit)?;
         }
         Ok(())
     }
@@ -74,8 +74,8 @@ pub struct Loaded {
 impl Loaded {
     pub fn of(subset: Subset) -> Result<Self> {
         let (mut batches, mut start) = (Vec::new(), 0);
-        for block in super::ranges(subset.rows(), super::BLOCK_ROWS) {
-            subset.scan(block, &mut |batch| {
+        for scan in super::ranges(subset.rows(), super::SCAN_ROWS) {
+            subset.scan(scan, &mut |batch| {
                 batches.push((batch.clone(), start..start + batch.rows()));
                 start += batch.rows();
                 Ok(())

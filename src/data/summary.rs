@@ -61,6 +61,16 @@ impl Summary {
         add_counts(&mut self.present, &other.present);
     }
 
+    /// Checks that there is something in them to learn from.
+    pub fn check_has_columns(&self) -> Result<(), Invalid> {
+        if !self.schema.is_empty() {
+            return Ok(());
+        }
+        let lacking = if self.rows == 0 { "there are none" } else { "they have no columns" };
+        let problem = format!("{lacking}; send rows with `values`, `sparse`, `text` or `fields`");
+        Err(Invalid::field("rows", problem))
+    }
+
     pub fn check_size(&self) -> Result<()> {
         limits::COLUMNS.check(self.schema.len())?;
         limits::WIDTH.check(self.schema.values().map(|kind| kind.width()).sum())?;

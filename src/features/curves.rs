@@ -1,48 +1,49 @@
 //! The features that make up each binned number's curve.
 
-use super::Encoder;
-use super::Input;
-use super::encoder::Placed;
-use super::grid::Grid;
+use super::blocks::Grid;
+use super::input::InputValue;
+use super::{Encoder, Feature, Input, Part};
 
 /// A number's own feature, and its bins. Pairs are no part of it.
-pub struct Binned<'a> {
+pub struct BinnedInput<'a> {
     pub input: &'a Input,
     encoder: &'a Encoder,
-    grids: &'a [Placed<Grid>],
+    /// Each grid, after the number of its first feature.
+    grids: Vec<(usize, &'a Grid)>,
 }
 
-impl Encoder {
-    pub fn binned(&self) -> impl Iterator<Item = Binned<'_>> {
-        let inputs = self.grids.chunk_by(|a, b| a.column.lone_input() == b.column.lone_input());
-        inputs.filter_map(|grids| {
-            Some(Binned { input: grids[0].column.lone_input()?, encoder: self, grids })
-        })
+impl<'a> BinnedInput<'a> {
+    pub fn nth(encoder: &'a Encoder, nth: usize) -> Option<Self> {
+        let curves: Vec<_> = encoder.grids().filter(|(_, grid)| grid.second.is_none()).collect();
+        let grids = curves.chunk_by(|(_, a), (_, b)| a.has_inputs_of(b)).nth(nth)?;
+        let (_, coarsest) = grids[0];
+        Some(Self { input: &coarsest.first.input, encoder, grids: grids.into() })
     }
-}
 
-impl Binned<'_> {
     /// The values between which the curve is straight, ascending.
     pub fn knots(&self) -> Vec<f64> {
-        let mut knots: Vec<_> =
-            self.grids.iter().flat_map(|grid| grid.column.knots()).copied().collect();
+        let mut knots = Vec::new();
+        for (_, grid) in &self.grids {
+            knots.extend(grid.first.knots());
+        }
         knots.sort_unstable_by(f64::total_cmp);
         knots.dedup();
         knots
     }
 
-    /// The features that a value sets, by number.
+    /// The number and the value of each feature that the input's value sets.
     pub fn features_at(&self, value: f64) -> Vec<(usize, f64)> {
-        let own = self.encoder.number(&self.input.feature()).map(|number| {
-            let (offset, factor) = self.encoder.scaling(number);
-            (number, (value - offset) * factor)
-        });
-        let dense = self.encoder.widths().0;
-        let bins = self.grids.iter().flat_map(|Placed { first, column }| {
-            column
-                .shares_at(value)
-                .map(move |(mark, share)| (dense + first + mark as usize, share.into()))
-        });
-        own.into_iter().chain(bins).collect()
+        let Input { column, kind, position } = self.input;
+        let own = Feature { column: column.clone(), part: Part::number(*kind, *position) };
+        let mut features = Vec::new();
+        if let Some(number) = self.encoder.number(&own) {
+            features.push((number, self.encoder.scaling(number).apply(value)));
+        }
+        for (first, grid) in &self.grids {
+            for entry in grid.encode_values(|_| InputValue::Number(value)) {
+                features.push((first + entry.index as usize, entry.value.into()));
+            }
+        }
+        features
     }
 }

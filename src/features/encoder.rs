@@ -1,125 +1,192 @@
-//! The one path from a batch to rows of features, for training, evaluation and prediction alike.
+//! The one path from a batch to rows of features, for training, validation, `Learn` and `Predict`.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
-use super::categories::Categories;
-use super::grid::Grid;
-use super::growth::Growth;
-use super::indices::SparseIndices;
-use super::ngrams::Grain;
-use super::numbers::NumberColumn;
-use super::words::{Scratch, Words};
-use super::{Feature, Part};
-use crate::data::{Batch, Kind, Role, Schema, Values, natural_order};
+use super::blocks::{Block, Categories, Grid, Indices, Numbers, Rescaling, Scratch, Words};
+use super::layout::{Layout, Location, PlacedBlock};
+use super::{Affine, Feature, Grain, Level, Part, Splitter, Tokenizer, Vocabulary};
+use crate::data::{Batch, Kind, Role, Schema, TEXT, Values, check_name, natural_order, plain};
 use crate::error::Invalid;
-use crate::kernel::Block;
+use crate::kernel::{RowBuffer, Widths};
 
-/// Features are numbered from 0: the dense ones and then the sparse ones, each column by column.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "StoredEncoder")]
 pub struct Encoder {
-    /// The columns that it reads.
-    pub(super) schema: Schema,
-    pub(super) dense: Vec<Placed<NumberColumn>>,
-    pub(super) sparse: Vec<Placed<SparseColumn>>,
-    /// Their features are sparse too, and come last.
-    pub(super) grids: Vec<Placed<Grid>>,
-    /// Unless some have joined since it was fitted.
-    pub(super) growth: Growth,
+    blocks: Vec<Block>,
+    /// For an encoder that began empty, and so takes columns as they come.
+    new_columns: Option<NewColumns>,
+    layout: Layout,
+    schema: Schema,
 }
 
+/// How to read the columns that join an encoder.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Placed<T> {
-    /// Where its features begin, among the dense or among the sparse ones.
-    pub first: usize,
-    pub column: T,
+pub struct NewColumns {
+    pub level: Level,
+    pub roles: BTreeMap<String, Role>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct SparseColumn {
-    pub name: String,
-    pub terms: Terms,
+impl NewColumns {
+    fn block(&self, name: &str, kind: Kind) -> Block {
+        let column = name.to_owned();
+        let is_scaled = self.level != Level::Raw;
+        let grain = match (kind, self.roles.get(name)) {
+            (Kind::Number | Kind::Vector(_), _) => {
+                return Block::Numbers(Numbers::empty(column, kind, is_scaled));
+            }
+            (Kind::Sparse, _) => return Block::Indices(Indices::empty(column, is_scaled)),
+            (Kind::String, Some(Role::Category)) => {
+                return Block::Categories(Categories { column, values: Vocabulary::default() });
+            }
+            (Kind::String, None) if name != TEXT => Grain::ValueAndPhrases,
+            (Kind::String, _) if is_scaled => Grain::Phrases,
+            (Kind::String, _) => Grain::Words,
+        };
+        let splitter = Splitter { tokenizer: Tokenizer::Unicode, grain };
+        Block::Words(Words::empty(column, splitter, is_scaled))
+    }
 }
 
-/// What a column's sparse features stand for.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) enum Terms {
-    Categories(Categories),
-    Words(Words),
-    Indices(SparseIndices),
+/// A batch, with its columns matched to an encoder's blocks and checked.
+pub struct Binding<'a> {
+    batch: &'a Batch,
+    /// What each block reads.
+    columns: Vec<[Option<&'a Values>; 2]>,
+    sparse_blocks: Vec<usize>,
+    /// The blocks whose scaling follows the rows.
+    running_blocks: Vec<usize>,
+    /// The batch's columns that are yet to join the encoder.
+    new_columns: Vec<usize>,
+    /// The blocks that met unknown terms in the last row that was encoded.
+    lacking_blocks: Vec<usize>,
+    scratch: Scratch,
 }
 
-impl Terms {
-    pub fn len(&self) -> usize {
-        match self {
-            Self::Categories(categories) => categories.values.len(),
-            Self::Words(words) => words.words.len(),
-            Self::Indices(sparse) => sparse.indices.len(),
+impl<'a> Binding<'a> {
+    fn push(&mut self, block: &Block) {
+        let number = self.columns.len();
+        let column = self.batch.column(block.column());
+        let second_column = block.second_column().and_then(|name| self.batch.column(name));
+        self.columns.push([column, second_column]);
+        if !block.is_dense() {
+            self.sparse_blocks.push(number);
+        }
+        if matches!(block, Block::Numbers(Numbers { running: Some(_), .. }) | Block::Running(_)) {
+            self.running_blocks.push(number);
         }
     }
 
-    pub fn kind(&self) -> Kind {
-        match self {
-            Self::Indices(_) => Kind::Sparse,
-            Self::Categories(_) | Self::Words(_) => Kind::String,
-        }
+    /// Whether [`Encoder::observe`] could do anything with the last row that was encoded.
+    pub fn has_news(&self) -> bool {
+        !self.lacking_blocks.is_empty()
+            || !self.running_blocks.is_empty()
+            || !self.new_columns.is_empty()
     }
+}
 
-    fn part(&self, column: &str, id: usize) -> Part {
-        match self {
-            Self::Categories(categories) => Part::Category(categories.values.term(id).into()),
-            Self::Words(words) => Part::of_term(column, words.words.term(id), words.splitter.grain),
-            Self::Indices(sparse) => Part::Index(sparse.indices.index(id)),
-        }
-    }
-
-    fn id(&self, part: &Part) -> Option<u32> {
-        match (self, part) {
-            (Self::Categories(categories), Part::Category(value)) => categories.values.id(value),
-            (Self::Words(words), Part::Word(word)) => words.words.id(word),
-            (Self::Indices(sparse), &Part::Index(index)) => sparse.indices.id(index),
-            _ => None,
-        }
-    }
+/// What a row did to an encoder.
+#[derive(Default)]
+pub struct Observed {
+    /// Whether the row now has other features.
+    pub is_changed: bool,
+    pub rescalings: Vec<Rescaling>,
 }
 
 impl Encoder {
-    pub(super) fn new(
-        mut dense: Vec<NumberColumn>,
-        mut sparse: Vec<SparseColumn>,
-        grids: Vec<Grid>,
-    ) -> Self {
-        fn place<T>(
-            columns: Vec<T>,
-            mut next: usize,
-            width: impl Fn(&T) -> usize,
-        ) -> Vec<Placed<T>> {
-            let place = |column| {
-                let first = next;
-                next += width(&column);
-                Placed { first, column }
-            };
-            columns.into_iter().map(place).collect()
+    /// The blocks of whole columns go in the order of their names, and grids after them.
+    pub fn new(mut blocks: Vec<Block>) -> Self {
+        blocks.sort_by(|a, b| match (a, b) {
+            (Block::Grid(_), _) | (_, Block::Grid(_)) => {
+                matches!(a, Block::Grid(_)).cmp(&matches!(b, Block::Grid(_)))
+            }
+            _ => natural_order(a.column(), b.column()),
+        });
+        let mut encoder = Self::without_blocks(None);
+        for block in blocks {
+            encoder.push(block);
         }
-        dense.sort_by(|a, b| natural_order(&a.name, &b.name));
-        sparse.sort_by(|a, b| natural_order(&a.name, &b.name));
-        let mut schema: Schema =
-            dense.iter().map(|column| (column.name.clone(), column.kind)).collect();
-        schema.extend(sparse.iter().map(|column| (column.name.clone(), column.terms.kind())));
-        let grids = place(grids, sparse.iter().map(|column| column.terms.len()).sum(), Grid::len);
-        let dense = place(dense, 0, |column| column.kind.width());
-        Self {
-            schema,
-            dense,
-            sparse: place(sparse, 0, |column| column.terms.len()),
-            grids,
-            growth: Growth::default(),
-        }
+        encoder
     }
 
+    /// One that takes columns as they come.
+    pub fn empty(new_columns: NewColumns) -> Self {
+        Self::without_blocks(Some(new_columns))
+    }
+
+    fn without_blocks(new_columns: Option<NewColumns>) -> Self {
+        Self { blocks: Vec::new(), new_columns, layout: Layout::default(), schema: Schema::new() }
+    }
+
+    /// From parts that were stored. `added` is the block of each sparse feature that was not fitted.
+    pub fn assemble(
+        blocks: Vec<Block>,
+        added: &[u32],
+        new_columns: Option<NewColumns>,
+    ) -> Result<Self, &'static str> {
+        const UNSOUND: &str = "the encoder's parts do not fit together";
+        let mut schema = Schema::new();
+        for block in blocks.iter().filter(|block| !matches!(block, Block::Grid(_))) {
+            let kind = *schema.entry(block.column().into()).or_insert(block.kind());
+            if kind != block.kind() || check_name(block.column()).is_err() || !block.is_sound() {
+                return Err(UNSOUND);
+            }
+        }
+        let layout = Layout::with_added(&blocks, added).ok_or(UNSOUND)?;
+        let encoder = Self { blocks, new_columns, layout, schema };
+        let fits = |grid: &Grid| grid.axes().all(|axis| axis.input.fits(&encoder.schema));
+        if !encoder.grids().all(|(_, grid)| fits(grid)) {
+            return Err(UNSOUND);
+        }
+        Ok(encoder)
+    }
+
+    fn push(&mut self, block: Block) {
+        self.schema.insert(block.column().into(), block.kind());
+        self.layout.push(&block, block.len());
+        self.blocks.push(block);
+    }
+
+    /// The columns that it reads.
     pub fn schema(&self) -> &Schema {
         &self.schema
+    }
+
+    pub fn widths(&self) -> Widths {
+        self.layout.widths
+    }
+
+    pub fn feature_count(&self) -> usize {
+        self.widths().total()
+    }
+
+    pub fn blocks(&self) -> impl Iterator<Item = PlacedBlock<'_>> {
+        let placements = &self.layout.placements;
+        self.blocks
+            .iter()
+            .zip(placements)
+            .map(|(block, placement)| PlacedBlock { block, placement })
+    }
+
+    /// Each grid, after the number of its first feature.
+    pub fn grids(&self) -> impl Iterator<Item = (usize, &Grid)> {
+        self.blocks().filter_map(|PlacedBlock { block, placement }| match block {
+            Block::Grid(grid) => Some((self.widths().dense + placement.first, grid)),
+            _ => None,
+        })
+    }
+
+    pub fn began_empty(&self) -> bool {
+        self.new_columns.is_some()
+    }
+
+    /// Whether its features are of about size 1.
+    pub fn is_scaled(&self) -> bool {
+        self.new_columns.as_ref().is_none_or(|new_columns| new_columns.level != Level::Raw)
+            && self.blocks.iter().all(Block::is_scaled)
     }
 
     /// Whether both give every row the same features.
@@ -128,187 +195,235 @@ impl Encoder {
         std::ptr::eq(self, other) || stored(self).is_some_and(|ours| Some(ours) == stored(other))
     }
 
-    /// How it reads each string column.
-    pub fn roles(&self) -> impl Iterator<Item = (String, Role)> {
-        self.sparse.iter().filter_map(|Placed { column, .. }| match column.terms {
-            Terms::Categories(_) => Some((column.name.clone(), Role::Category)),
-            Terms::Words(_) => Some((column.name.clone(), Role::Text)),
-            Terms::Indices(_) => None,
-        })
-    }
-
-    /// How many dense and how many sparse features there are.
-    pub fn widths(&self) -> (usize, usize) {
-        let dense = self.dense.last().map_or(0, |last| last.first + last.column.kind.width());
-        (dense, self.fitted_sparse() + self.growth.len())
-    }
-
-    pub(super) fn fitted_sparse(&self) -> usize {
-        let columns = self.sparse.last().map_or(0, |last| last.first + last.column.terms.len());
-        self.grids.last().map_or(columns, |last| last.first + last.column.len())
-    }
-
-    /// The features that may have an offset.
-    pub fn centred(&self) -> impl Iterator<Item = usize> {
-        (0..self.widths().0).chain(self.widths().0 + self.fitted_sparse()..self.feature_count())
+    /// How it reads each string column, where that is settled.
+    pub fn roles(&self) -> BTreeMap<String, Role> {
+        let mut roles = BTreeMap::new();
+        for block in &self.blocks {
+            let role = match block {
+                Block::Categories(_) => Role::Category,
+                Block::Words(words) if words.splitter.grain != Grain::ValueAndPhrases => Role::Text,
+                _ => continue,
+            };
+            roles.insert(block.column().into(), role);
+        }
+        roles
     }
 
     /// How much more work than a copy encoding is, for each four bytes of a batch.
     pub fn effort(&self) -> usize {
-        let has_ngrams = self.sparse.iter().any(|placed| matches!(&placed.column.terms, Terms::Words(words) if words.splitter.grain == Grain::Characters));
-        64 * usize::from(has_ngrams) + 8 * self.growth.len().min(1) + 8 * self.grids.len().min(2)
+        let has_characters = self.blocks.iter().any(
+            |block| matches!(block, Block::Words(words) if words.splitter.grain == Grain::Characters),
+        );
+        let has_grown = !self.layout.added.is_empty();
+        64 * usize::from(has_characters)
+            + 8 * (usize::from(has_grown) + self.grids().take(2).count())
     }
 
-    pub fn feature_count(&self) -> usize {
-        let (dense, sparse) = self.widths();
-        dense + sparse
-    }
-
-    /// An empty block with room for `capacity` rows.
-    pub fn block(&self, capacity: usize) -> Block {
-        Block::new(self.widths().0, capacity)
-    }
-
-    /// Appends a batch's rows to a block. A column that the batch lacks is missing.
-    pub fn encode(&self, batch: &Batch, block: &mut Block) -> Result<(), Invalid> {
-        if batch.rows() == 0 { Ok(()) } else { self.encode_rows(batch, 0..batch.rows(), block) }
-    }
-
-    pub fn encode_row(&self, batch: &Batch, row: usize, block: &mut Block) -> Result<(), Invalid> {
-        self.encode_rows(batch, row..row + 1, block)
-    }
-
-    fn encode_rows(
-        &self,
-        batch: &Batch,
-        rows: Range<usize>,
-        block: &mut Block,
-    ) -> Result<(), Invalid> {
-        let (stride, sparse) = self.widths();
-        let out = block.grow(rows.len());
-        for Placed { first, column } in &self.dense {
-            let values = batch.column(&column.name);
-            values
-                .iter()
-                .try_for_each(|values| column.kind.admit(&column.name, values.kind()))
-                .map_err(|fault| batch.locate(fault))?;
-            column.encode(
-                values.and_then(Values::dense),
-                rows.clone(),
-                &mut out[*first..],
-                stride,
-            )?;
+    /// Finds any fault that encoding some rows could meet. A column that the batch lacks is missing.
+    pub fn bind<'a>(&self, batch: &'a Batch, rows: Range<usize>) -> Result<Binding<'a>, Invalid> {
+        let mut binding = Binding {
+            batch,
+            columns: Vec::with_capacity(self.blocks.len()),
+            sparse_blocks: Vec::new(),
+            running_blocks: Vec::new(),
+            new_columns: Vec::new(),
+            lacking_blocks: Vec::new(),
+            scratch: Scratch::default(),
+        };
+        for (number, block) in self.blocks.iter().enumerate() {
+            binding.push(block);
+            let [values, _] = binding.columns[number];
+            if let Some(values) = values {
+                let admitted = block.kind().admit(block.column(), values.kind());
+                admitted.map_err(|fault| batch.locate(fault))?;
+            }
+            if let Block::Numbers(numbers) = block {
+                numbers.check(values.and_then(Values::dense), rows.clone())?;
+            }
         }
-        // Learn has checked the kinds of a whole batch before it encodes the rows one at a time.
-        if rows.start == 0 {
-            self.growth
-                .columns
-                .iter()
-                .try_for_each(|column| self.values(batch, &column.name).map(drop))?;
+        if self.began_empty() {
+            let is_new = |&at: &usize| !self.schema.contains_key(&batch.columns()[at].name);
+            binding.new_columns = (0..batch.columns().len()).filter(is_new).collect();
         }
+        Ok(binding)
+    }
 
-        let mut present = Vec::new();
-        for Placed { first, column } in &self.sparse {
-            let values = self.values(batch, &column.name)?;
-            present.extend(values.map(|values| (*first as u32, &column.terms, values)));
-        }
-        let mut scratch = Scratch::default();
-        let grids: Vec<_> =
-            self.grids.iter().map(|grid| (grid, grid.column.columns(batch))).collect();
-        for row in rows.take_while(|_| sparse > 0) {
-            block.push_sparse(|entries| {
-                for &(first, terms, values) in &present {
-                    match (terms, values) {
-                        (Terms::Categories(categories), Values::Strings(values)) => {
-                            categories.encode(values.get(row), first, entries);
-                        }
-                        (Terms::Words(words), Values::Strings(texts)) => {
-                            words.encode(texts.get(row), first, &mut scratch, entries);
-                        }
-                        (Terms::Indices(indices), Values::Sparse(sparse)) => {
-                            indices.encode(sparse, row, first, entries);
-                        }
-                        _ => {}
-                    }
-                }
-                for (Placed { first, column: grid }, columns) in &grids {
-                    grid.encode(columns, row, *first as u32, entries);
-                }
-                if self.growth.len() > 0 {
-                    self.growth.encode(batch, row, self.fitted_sparse() as u32, entries);
-                }
-            });
+    /// Appends all of a batch's rows to a buffer of its dense width.
+    pub fn encode(&self, batch: &Batch, out: &mut RowBuffer) -> Result<(), Invalid> {
+        let rows = 0..batch.rows();
+        if !rows.is_empty() {
+            self.encode_rows(&mut self.bind(batch, rows.clone())?, rows, out);
         }
         Ok(())
     }
 
-    fn values<'a>(&self, batch: &'a Batch, name: &str) -> Result<Option<&'a Values>, Invalid> {
-        let (Some(values), Some(kind)) = (batch.column(name), self.schema.get(name)) else {
-            return Ok(None);
+    pub fn encode_rows(&self, binding: &mut Binding, rows: Range<usize>, out: &mut RowBuffer) {
+        let Binding { columns, sparse_blocks, lacking_blocks, scratch, .. } = binding;
+        let dense = out.grow(rows.len());
+        for (PlacedBlock { block, placement }, [values, _]) in self.blocks().zip(&*columns) {
+            if let Block::Numbers(numbers) = block
+                && let Some(values) = values.and_then(Values::dense)
+            {
+                let out = &mut dense[placement.first..];
+                numbers.encode(values, rows.clone(), out, self.widths().dense);
+            }
+        }
+        if sparse_blocks.is_empty() {
+            return;
+        }
+        for row in rows {
+            lacking_blocks.clear();
+            out.push_sparse(|entries| {
+                for &number in &*sparse_blocks {
+                    let start = entries.len();
+                    if self.blocks[number].encode_sparse(columns[number], row, scratch, entries) {
+                        lacking_blocks.push(number);
+                    }
+                    self.layout.placements[number].place(&mut entries[start..]);
+                }
+            });
+        }
+    }
+
+    /// Takes in what is new in the row that was last encoded: columns, terms and the size of numbers.
+    pub fn observe(&mut self, binding: &mut Binding, row: usize) -> Observed {
+        let widths = self.widths();
+        let mut observed = Observed::default();
+        self.add_columns(binding, row);
+        for &number in &binding.lacking_blocks {
+            if let [Some(values), _] = binding.columns[number] {
+                self.add_terms(number, values, row, &mut binding.scratch);
+            }
+        }
+        for &number in &binding.running_blocks {
+            let [Some(values), _] = binding.columns[number] else { continue };
+            // A column that is missing from a row must count as one that the batch lacks.
+            if !values.is_present(row) {
+                continue;
+            }
+            let first = self.layout.placements[number].first;
+            match (&mut self.blocks[number], values.dense()) {
+                (Block::Numbers(numbers), Some(values)) => {
+                    observed.is_changed |= numbers.observe(values, row, |rescaling| {
+                        let feature = first + rescaling.feature;
+                        observed.rescalings.push(Rescaling { feature, ..rescaling });
+                    });
+                }
+                (Block::Running(running), _) => running.observe(values, row),
+                _ => {}
+            }
+        }
+        observed.is_changed |= self.widths() != widths;
+        observed
+    }
+
+    fn add_columns(&mut self, binding: &mut Binding, row: usize) {
+        let columns = binding.batch.columns();
+        let present = binding.new_columns.extract_if(.., |at| columns[*at].values.is_present(row));
+        for at in present.collect::<Vec<_>>() {
+            let Some(new_columns) = &self.new_columns else { return };
+            let block = new_columns.block(&columns[at].name, columns[at].values.kind());
+            if !block.is_dense() {
+                binding.lacking_blocks.push(self.blocks.len());
+            }
+            binding.push(&block);
+            self.push(block);
+        }
+    }
+
+    fn add_terms(&mut self, number: usize, values: &Values, row: usize, scratch: &mut Scratch) {
+        let (earlier, rest) = self.blocks.split_at_mut(number);
+        let Some((block, later)) = rest.split_first_mut() else { return };
+        let siblings = self.layout.blocks_of(block.column());
+        let is_taken = |part: &Part| {
+            siblings.iter().any(|&sibling| match sibling.checked_sub(number) {
+                None => earlier[sibling].id(part).is_some(),
+                Some(0) => false,
+                Some(ahead) => later[ahead - 1].id(part).is_some(),
+            })
         };
-        kind.admit(name, values.kind()).map_err(|fault| batch.locate(fault))?;
-        Ok(Some(values))
+        block.observe_terms(values, row, scratch, is_taken);
+        for _ in self.layout.placements[number].len()..block.len() {
+            self.layout.add_feature(number);
+        }
+    }
+
+    /// No fewer than the features that a batch could add.
+    pub fn most_new_features(&self, batch: &Batch) -> usize {
+        let mut most = 0;
+        for column in batch.columns() {
+            most += match &column.values {
+                // Each byte may begin a word and a pair.
+                Values::Strings(strings) => 2 * strings.bytes(),
+                Values::Sparse(sparse) => sparse.values().len(),
+                _ if self.schema.contains_key(&column.name) => 0,
+                dense => dense.kind().width(),
+            };
+        }
+        most
     }
 
     pub fn feature(&self, number: usize) -> Feature {
-        if let Some(number) = number.checked_sub(self.widths().0) {
-            if let Some(id) = number.checked_sub(self.fitted_sparse()) {
-                return self.growth.feature(id);
-            }
-            if self.grids.first().is_some_and(|grid| grid.first <= number) {
-                let (grid, id) = holding(&self.grids, number);
-                return Feature {
-                    column: grid.column().into(),
-                    part: Part::Derived(grid.describe(id)),
-                };
-            }
-            let (SparseColumn { name, terms }, id) = holding(&self.sparse, number);
-            return Feature { column: name.clone(), part: terms.part(name, id) };
-        }
-        let (NumberColumn { name, kind, .. }, at) = holding(&self.dense, number);
-        let part = if *kind == Kind::Number { Part::Whole } else { Part::Position(at) };
-        Feature { column: name.clone(), part }
+        let Location { block, id } = self.layout.locate(number);
+        self.blocks[block].feature(id)
     }
 
-    /// The offset and factor by which a feature is (what was sent − offset) × factor.
-    pub fn scaling(&self, number: usize) -> (f64, f64) {
-        let scaling = match number.checked_sub(self.widths().0) {
-            None => {
-                let (column, at) = holding(&self.dense, number);
-                column.scaling.as_ref().map(|scaling| (scaling.means[at], scaling.factors[at]))
-            }
-            Some(number) if number >= self.fitted_sparse() => {
-                self.growth.scaling(number - self.fitted_sparse())
-            }
-            Some(number) if self.grids.first().is_some_and(|grid| grid.first <= number) => None,
-            Some(number) => match holding(&self.sparse, number) {
-                (SparseColumn { terms: Terms::Indices(sparse), .. }, id) => {
-                    sparse.divisors.get(id).map(|&divisor| (0.0, f64::from(divisor).recip()))
-                }
-                _ => None,
-            },
-        };
-        scaling.unwrap_or((0.0, 1.0))
+    pub fn scaling(&self, number: usize) -> Affine {
+        let Location { block, id } = self.layout.locate(number);
+        self.blocks[block].scaling(id)
+    }
+
+    /// The block that a feature belongs to.
+    pub fn block_of(&self, number: usize) -> &Block {
+        &self.blocks[self.layout.locate(number).block]
     }
 
     /// The number of a feature, if the encoder has it.
-    pub fn number(&self, Feature { column, part }: &Feature) -> Option<usize> {
-        if let Ok(at) = self.dense.binary_search_by(|c| natural_order(&c.column.name, column)) {
-            let Placed { first, column } = &self.dense[at];
-            return match (part, column.kind) {
-                (Part::Whole, Kind::Number) => Some(*first),
-                (&Part::Position(at), Kind::Vector(width)) if at < width => Some(first + at),
-                _ => None,
-            };
+    pub fn number(&self, feature: &Feature) -> Option<usize> {
+        self.layout.blocks_of(&feature.column).iter().find_map(|&number| {
+            let block = &self.blocks[number];
+            let index = self.layout.placements[number].index(block.id(&feature.part)?);
+            Some(if block.is_dense() { index } else { self.widths().dense + index })
+        })
+    }
+
+    /// The numbers of the features that may have an offset.
+    pub fn centred_features(&self) -> Vec<usize> {
+        let dense = self.widths().dense;
+        let mut numbers: Vec<_> = (0..dense).collect();
+        for PlacedBlock { block, placement } in self.blocks() {
+            if matches!(block, Block::Running(_)) && block.kind() != Kind::Sparse {
+                numbers.extend((0..placement.len()).map(|id| dense + placement.index(id)));
+            }
         }
-        let at = self.sparse.binary_search_by(|c| natural_order(&c.column.name, column)).ok()?;
-        let Placed { first, column } = &self.sparse[at];
-        Some(self.widths().0 + first + column.terms.id(part)? as usize)
+        numbers
     }
 }
 
-/// The column that a feature belongs to, and its position there.
-fn holding<T>(columns: &[Placed<T>], number: usize) -> (&T, usize) {
-    let placed = &columns[columns.partition_point(|placed| placed.first <= number) - 1];
-    (&placed.column, number - placed.first)
+/// The layout and the schema follow from these.
+#[derive(Serialize, Deserialize)]
+struct StoredEncoder<'a> {
+    blocks: Cow<'a, [Block]>,
+    #[serde(with = "plain")]
+    added: Cow<'a, [u32]>,
+    new_columns: Option<NewColumns>,
+}
+
+impl Serialize for Encoder {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let stored = StoredEncoder {
+            blocks: Cow::Borrowed(&self.blocks),
+            added: Cow::Borrowed(&self.layout.added),
+            new_columns: self.new_columns.clone(),
+        };
+        stored.serialize(serializer)
+    }
+}
+
+impl TryFrom<StoredEncoder<'_>> for Encoder {
+    type Error = &'static str;
+
+    fn try_from(stored: StoredEncoder) -> Result<Self, Self::Error> {
+        Self::assemble(stored.blocks.into_owned(), &stored.added, stored.new_columns)
+    }
 }

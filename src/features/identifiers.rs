@@ -31,17 +31,16 @@ pub fn find(samples: &dyn Samples, schema: &Schema, task: Task) -> Result<Vec<St
     });
     // A name that comes round again later in the file, as in a panel, is a category after all.
     let mut found: Vec<_> = found.map(|((name, _), _)| (name.clone(), Vec::new())).collect();
-    samples.scan(
-        0..if found.is_empty() { 0 } else { samples.rows().min(1 << 22) },
-        &mut |batch| {
-            for (column, hashes) in &mut found {
-                hashes.extend(
-                    batch.row_hashes(|name| name == column).0.into_iter().filter(|&hash| hash != 0),
-                );
-            }
-            Ok(())
-        },
-    )?;
+    if found.is_empty() {
+        return Ok(Vec::new());
+    }
+    samples.scan(0..samples.rows().min(1 << 22), &mut |batch| {
+        for (column, hashes) in &mut found {
+            let (more, _) = batch.row_hashes(|name| name == column);
+            hashes.extend(more.into_iter().filter(|&hash| hash != 0));
+        }
+        Ok(())
+    })?;
     Ok(found
         .into_iter()
         .filter(|(_, hashes)| seldom_repeat(hashes.iter()))

@@ -1,63 +1,62 @@
 //! What can be binned or paired: a number column, one position of a vector, or a category column.
 
+use std::fmt::{self, Display};
+
 use serde::{Deserialize, Serialize};
 
-use super::{Feature, FeatureSpec, Part};
-use crate::data::{Batch, Kind, Role, Schema, Values, natural_order};
+use crate::data::{Batch, Kind, Schema, Values};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Input {
     pub column: String,
-    kind: Kind,
-    position: usize,
+    pub kind: Kind,
+    pub position: usize,
+}
+
+/// What an input has in one row.
+#[derive(Clone, Copy)]
+pub enum InputValue<'a> {
+    Number(f64),
+    Category(&'a str),
+    Missing,
 }
 
 impl Input {
-    /// Every string column must have its role in the spec.
-    pub fn all(schema: &Schema, spec: &FeatureSpec) -> Vec<Self> {
-        let mut columns: Vec<_> =
-            schema.iter().filter(|(name, _)| !spec.ignored.contains(*name)).collect();
-        columns.sort_by(|a, b| natural_order(a.0, b.0));
-        let inputs = |(name, &kind): (&String, &Kind)| {
-            let (column, is_category) =
-                (name.clone(), spec.roles.get(name) == Some(&Role::Category));
-            let count = if is_category { 1 } else { kind.width() };
-            (0..count).map(move |position| Self { column: column.clone(), kind, position })
-        };
-        columns.into_iter().flat_map(inputs).collect()
-    }
-
-    pub(super) fn fits(&self, schema: &Schema) -> bool {
+    pub fn fits(&self, schema: &Schema) -> bool {
         schema.get(&self.column) == Some(&self.kind) && self.position < self.kind.values_per_row()
-    }
-
-    /// Its column, unless the batch has one of another kind, which encoding refuses.
-    pub(super) fn values<'a>(&self, batch: &'a Batch) -> Option<&'a Values> {
-        batch.column(&self.column).filter(|values| values.kind() == self.kind)
     }
 
     pub fn is_number(&self) -> bool {
         self.kind != Kind::String
     }
 
-    /// "age", or "values[3]".
-    pub fn name(&self) -> String {
-        self.feature().to_string()
+    /// Its column, unless the batch has one of another kind, which encoding refuses.
+    pub fn values<'a>(&self, batch: &'a Batch) -> Option<&'a Values> {
+        batch.column(&self.column).filter(|values| values.kind() == self.kind)
     }
 
-    pub(super) fn feature(&self) -> Feature {
-        let part = if let Kind::Vector(_) = self.kind {
-            Part::Position(self.position)
-        } else {
-            Part::Whole
-        };
-        Feature { column: self.column.clone(), part }
+    #[inline(always)]
+    pub fn value<'a>(&self, values: Option<&'a Values>, row: usize) -> InputValue<'a> {
+        match values {
+            Some(Values::Strings(strings)) => match strings.get(row) {
+                "" => InputValue::Missing,
+                category => InputValue::Category(category),
+            },
+            Some(Values::Numbers(numbers) | Values::Vectors { numbers, .. }) => {
+                let number = numbers.get(row * self.kind.width() + self.position);
+                if number.is_nan() { InputValue::Missing } else { InputValue::Number(number) }
+            }
+            Some(Values::Sparse(_)) | None => InputValue::Missing,
+        }
     }
+}
 
-    #[inline]
-    pub(super) fn number(&self, values: Option<&Values>, row: usize) -> f64 {
-        values
-            .and_then(Values::dense)
-            .map_or(f64::NAN, |numbers| numbers.get(row * self.kind.width() + self.position))
+/// "age", or "values[3]", as a spec names it.
+impl Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            Kind::Vector(_) => write!(f, "{}[{}]", self.column, self.position),
+            _ => write!(f, "{}", self.column),
+        }
     }
 }

@@ -19,7 +19,14 @@ pub enum Grain {
     /// Runs of 2 to 5 characters within a word and the spaces around it; 1 to 3 in scripts without
     /// spaces, whose characters say more.
     Characters,
+    /// For a column that may hold categories or text, which one value cannot tell: a short value
+    /// whole, and the phrases of any that is not a single plain word.
+    ValueAndPhrases,
 }
+
+/// Begins a term that is a whole value. No word can begin with it.
+pub const WHOLE_VALUE: &str = "=";
+const LONGEST_WHOLE_VALUE: usize = 32;
 
 impl Splitter {
     /// `scratch` only saves allocations.
@@ -28,17 +35,17 @@ impl Splitter {
         term.clear();
         match self.grain {
             Grain::Words => self.tokenizer.split(text, folded, emit),
-            Grain::Phrases => self.tokenizer.split(text, folded, |word| {
-                emit(word);
-                // The tokenizer has paired unspaced characters already.
-                let pairs = !word.starts_with(is_unspaced);
-                if pairs && !term.is_empty() {
-                    term.extend([" ", word]);
+            Grain::Phrases => self.phrases(text, folded, term, emit),
+            Grain::ValueAndPhrases => {
+                let is_short = text.len() <= LONGEST_WHOLE_VALUE;
+                if is_short && !text.is_empty() {
+                    term.extend([WHOLE_VALUE, text]);
                     emit(term);
                 }
-                term.clear();
-                term.extend(pairs.then_some(word));
-            }),
+                if !is_short || text.contains(|c: char| c == ' ' || !c.is_ascii()) {
+                    self.phrases(text, folded, term, emit);
+                }
+            }
             Grain::Characters => {
                 self.tokenizer.fold(text, folded);
                 for word in folded.split_whitespace() {
@@ -48,6 +55,30 @@ impl Splitter {
                 }
             }
         }
+    }
+
+    #[inline]
+    fn phrases(
+        self,
+        text: &str,
+        folded: &mut String,
+        pair: &mut String,
+        mut emit: impl FnMut(&str),
+    ) {
+        pair.clear();
+        self.tokenizer.split(text, folded, |word| {
+            emit(word);
+            // The tokenizer has paired unspaced characters already.
+            let is_spaced = !word.starts_with(is_unspaced);
+            if is_spaced && !pair.is_empty() {
+                pair.extend([" ", word]);
+                emit(pair);
+            }
+            pair.clear();
+            if is_spaced {
+                pair.push_str(word);
+            }
+        });
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hashbrown::HashSet;
 
 use super::Tokenizer;
-use crate::data::{BLOCK_ROWS, Role, Samples, Strings, TEXT, Values, ranges};
+use crate::data::{Role, SCAN_ROWS, Samples, Strings, TEXT, Values, ranges};
 use crate::error::Result;
 
 /// How many of a column's first values decide its role.
@@ -13,11 +13,11 @@ const SAMPLE: usize = 2048;
 
 pub fn infer(samples: &dyn Samples, columns: &[&str]) -> Result<BTreeMap<String, Role>> {
     let mut values = vec![Strings::default(); columns.len()];
-    for block in ranges(samples.rows(), BLOCK_ROWS) {
+    for rows in ranges(samples.rows(), SCAN_ROWS) {
         if values.iter().all(|values| values.len() == SAMPLE) {
             break;
         }
-        samples.scan(block, &mut |batch| {
+        samples.scan(rows, &mut |batch| {
             for (name, values) in columns.iter().zip(&mut values) {
                 let strings = batch.column(name).and_then(Values::strings);
                 let present = strings.iter().flat_map(|all| all.iter()).filter(|s| !s.is_empty());

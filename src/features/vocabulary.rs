@@ -23,7 +23,7 @@ struct Slot {
     id: u32,
 }
 
-/// Marks a key that is only a hash.
+/// Set in a key that is only a hash.
 const LONG: u64 = 1 << 63;
 
 impl Slot {
@@ -82,6 +82,12 @@ impl Vocabulary {
                 id
             }
         }
+    }
+}
+
+impl PartialEq for Vocabulary {
+    fn eq(&self, other: &Self) -> bool {
+        self.terms == other.terms
     }
 }
 

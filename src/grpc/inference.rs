@@ -3,7 +3,7 @@
 use tonic::{Request, Response};
 
 use super::access::admit;
-use super::{Handlers, Reply};
+use super::handlers::{Handlers, Reply};
 use crate::error::Error;
 use crate::proto::inference::grpc_inference_service_server::GrpcInferenceService;
 use crate::proto::inference::{self as pb, Output, version_number};

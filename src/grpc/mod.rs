@@ -4,6 +4,7 @@ mod access;
 mod budget;
 mod call;
 mod front;
+mod handlers;
 mod inbound;
 mod inference;
 mod methods;
@@ -18,9 +19,9 @@ pub use access::Tokens;
 pub use front::Front;
 use tonic::codec::CompressionEncoding::Gzip;
 use tonic::service::Routes;
-use tonic::{Response, Status};
 use tonic_health::ServingStatus;
 
+use self::handlers::Handlers;
 use crate::data::limits;
 use crate::error::{Error, Result};
 use crate::proto::DESCRIPTORS;
@@ -29,11 +30,6 @@ use crate::proto::model_service_server::{self, ModelServiceServer};
 use crate::proto::prediction_service_server::{self, PredictionServiceServer};
 use crate::proto::training_service_server::{self, TrainingServiceServer};
 use crate::service::Service;
-
-type Reply<T> = Result<Response<T>, Status>;
-
-#[derive(Clone)]
-struct Handlers(Arc<Service>);
 
 /// Our three services and the inference protocol, with health and reflection.
 pub async fn routes(service: &Arc<Service>) -> Result<Routes> {

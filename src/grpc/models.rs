@@ -10,7 +10,8 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::access::{Scope, admit};
-use super::{Handlers, Reply, budget, inbound};
+use super::handlers::{Handlers, Reply};
+use super::{budget, inbound};
 use crate::data::{limits, ranges};
 use crate::error::Error;
 use crate::proto as pb;

@@ -4,8 +4,8 @@ use futures_util::stream::{self, BoxStream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::access::{Scope, admit};
+use super::handlers::{Handlers, Reply};
 use super::inbound::{self, Sink};
-use super::{Handlers, Reply};
 use crate::error::Result;
 use crate::proto::prediction_service_server::PredictionService;
 use crate::proto::{self as pb, Sent};

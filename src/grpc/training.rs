@@ -6,8 +6,8 @@ use futures_util::stream::{self, BoxStream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::access::{Scope, admit};
+use super::handlers::{Handlers, Reply};
 use super::inbound::{self, Sink};
-use super::{Handlers, Reply};
 use crate::error::{Error, Invalid, Result, refuse};
 use crate::proto::training_service_server::TrainingService;
 use crate::proto::{self as pb, Sent, job_id, job_ref};

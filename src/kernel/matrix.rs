@@ -28,40 +28,86 @@ pub struct Matrix {
 #[repr(C, align(64))]
 struct Line([f32; LANES]);
 
-/// A number's rate is `rate` / √(`least` + the sum of its squared changes, up to `most`).
-#[derive(Clone, Copy)]
-pub struct Adaptation {
-    pub rate: f64,
-    pub least: f64,
-    pub most: f64,
+/// How many dense and how many sparse numbers a row or a weight vector has.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Widths {
+    pub dense: usize,
+    pub sparse: usize,
 }
 
-impl Adaptation {
+impl Widths {
+    pub fn total(self) -> usize {
+        self.dense + self.sparse
+    }
+}
+
+/// A weight's rate is `rate` / √(`epsilon` + the sum of its squared gradients, up to `max_squares`).
+#[derive(Clone, Copy)]
+pub struct AdaGrad<F = f64> {
+    pub rate: F,
+    pub epsilon: F,
+    pub max_squares: F,
+}
+
+impl AdaGrad {
     pub fn unbounded(rate: f64) -> Self {
-        Self { rate, least: 0.0, most: f64::MAX }
+        Self { rate, epsilon: 0.0, max_squares: f64::MAX }
     }
 
     #[inline(always)]
-    fn narrow(self) -> (f32, f32, f32) {
-        (
-            (self.rate as f32).min(1e30),
-            (self.least as f32).max(f32::MIN_POSITIVE),
-            (self.most as f32).min(f32::MAX),
-        )
+    fn narrow(self) -> AdaGrad<f32> {
+        AdaGrad {
+            rate: (self.rate as f32).min(1e30),
+            epsilon: (self.epsilon as f32).max(f32::MIN_POSITIVE),
+            max_squares: (self.max_squares as f32).min(f32::MAX),
+        }
     }
 }
 
+impl AdaGrad<f32> {
+    /// Counts a change into its sum of squares, and returns the step to take.
+    #[inline(always)]
+    fn step(self, squares: &mut f32, change: f32) -> f32 {
+        *squares = (*squares + change * change).min(self.max_squares);
+        change / (*squares + self.epsilon).sqrt() * self.rate
+    }
+
+    /// The same for a group of lanes.
+    #[inline(always)]
+    fn steps<S: Simd>(self, simd: S, squares: &mut [f32], changes: f32x16<S>) -> f32x16<S> {
+        let sums = (f32x16::from_slice(simd, squares) + changes * changes).min(self.max_squares);
+        sums.store_slice(squares);
+        changes / (sums + self.epsilon).sqrt() * self.rate
+    }
+}
+
+/// A row x as `values` = (x − `means`) × `factors`. Only its dense part has means.
+#[derive(Clone, Copy)]
+pub struct Standardised<'a> {
+    pub values: Row<'a>,
+    pub factors: Row<'a>,
+    pub means: Row<'a>,
+}
+
 impl Matrix {
-    pub fn zeros(vectors: usize, dense: usize, sparse: usize) -> Self {
+    pub fn zeros(vectors: usize, Widths { dense, sparse }: Widths) -> Self {
         // The spare line lets the last index be read as whole groups of lanes.
         let lines = vectors * dense.div_ceil(LANES) + (vectors * sparse).div_ceil(LANES) + 1;
         Self { vectors, dense, sparse, lines: Pages::zeros(lines) }
     }
 
-    /// Lengthens each vector's sparse part with zeros, in amortised constant time.
-    pub fn widen(&mut self, sparse: usize) {
-        self.sparse = sparse;
-        let needed = (self.sparse_start() + self.vectors * sparse).div_ceil(LANES) + 1;
+    /// Lengthens each vector with zeros; its sparse part in amortised constant time.
+    pub fn widen(&mut self, widths: Widths) {
+        if widths.dense.div_ceil(LANES) > self.dense_lines() {
+            let mut wider = Self::zeros(self.vectors, widths);
+            let (dense, sparse) = self.unpadded();
+            wider.fill(self.dense, &dense, sparse);
+            *self = wider;
+            return;
+        }
+        self.dense = widths.dense;
+        self.sparse = widths.sparse;
+        let needed = (self.sparse_start() + self.vectors * self.sparse).div_ceil(LANES) + 1;
         if needed > self.lines.len() {
             let mut lines = Pages::zeros(needed + needed / 4);
             lines[..self.lines.len()].copy_from_slice(&self.lines);
@@ -77,14 +123,19 @@ impl Matrix {
         {
             return None;
         }
-        let mut matrix = Self::zeros(vectors, dense.len() / vectors, sparse.len() / vectors);
-        for (vector, weights) in dense.chunks(matrix.dense.max(1)).enumerate() {
-            let start = matrix.offset(vector, 0);
-            matrix.flat_mut()[start..][..weights.len()].copy_from_slice(weights);
-        }
-        let start = matrix.sparse_start();
-        matrix.flat_mut()[start..][..sparse.len()].copy_from_slice(sparse);
+        let widths = Widths { dense: dense.len() / vectors, sparse: sparse.len() / vectors };
+        let mut matrix = Self::zeros(vectors, widths);
+        matrix.fill(widths.dense, dense, sparse);
         Some(matrix)
+    }
+
+    fn fill(&mut self, dense_width: usize, dense: &[f32], sparse: &[f32]) {
+        for (vector, weights) in dense.chunks(dense_width.max(1)).enumerate() {
+            let start = self.offset(vector, 0);
+            self.flat_mut()[start..][..weights.len()].copy_from_slice(weights);
+        }
+        let start = self.sparse_start();
+        self.flat_mut()[start..][..sparse.len()].copy_from_slice(sparse);
     }
 
     /// The dense weights a vector at a time, and the sparse ones an index at a time.
@@ -99,9 +150,8 @@ impl Matrix {
         self.vectors
     }
 
-    /// The lengths of each vector's dense and sparse parts.
-    pub fn widths(&self) -> (usize, usize) {
-        (self.dense, self.sparse)
+    pub fn widths(&self) -> Widths {
+        Widths { dense: self.dense, sparse: self.sparse }
     }
 
     /// Every number, padding included, for work that treats them all alike and keeps zeros zero.
@@ -244,77 +294,114 @@ impl Matrix {
         }
     }
 
-    /// As `add_to_each`, but each number's change g first adds g² to its place in `squares`, and is
-    /// then multiplied by the rate that this gives.
+    /// As `add_to_each`, but with a rate for each weight, from its place in `squares`.
     #[inline(always)]
     pub fn add_adaptively<S: Simd>(
         &mut self,
         simd: S,
         squares: &mut Self,
-        adaptation: Adaptation,
+        adagrad: AdaGrad,
         scales: &[f32],
         row: Row,
     ) {
-        let (rate, least, most) = adaptation.narrow();
+        let adagrad = adagrad.narrow();
         let length = row.dense.len();
         for (vector, &scale) in scales.iter().enumerate().filter(|(_, scale)| **scale != 0.0) {
             let lines =
                 self.lines[vector * length..].iter_mut().zip(&mut squares.lines[vector * length..]);
             for (at, ((weights, squares), x)) in lines.zip(row.dense).enumerate() {
                 let mask = tail_mask(simd, if at + 1 == length { self.dense } else { 0 });
-                adapt(
-                    simd,
-                    &mut weights.0,
-                    &mut squares.0,
-                    (rate, least, most),
-                    f32x16::load_array_ref(simd, x) * (mask * scale),
-                );
+                let changes = f32x16::load_array_ref(simd, x) * (mask * scale);
+                let steps = adagrad.steps(simd, &mut squares.0, changes);
+                (f32x16::load_array_ref(simd, &weights.0) + steps).store_array(&mut weights.0);
             }
         }
-        let (start, stride) = (self.sparse_start(), self.vectors);
-        let (weights, squares) = (&mut self.flat_mut()[start..], &mut squares.flat_mut()[start..]);
+        let start = self.sparse_start();
+        let stride = self.vectors;
+        let weights = &mut self.flat_mut()[start..];
+        let squares = &mut squares.flat_mut()[start..];
         if let &[scale] = scales {
             // A row never repeats an index, so its weights can be gathered and worked on together.
             let (groups, rest) = row.entries.as_chunks::<LANES>();
             for entries in groups {
-                let (mut values, mut sums) = ([0.0; LANES], [0.0; LANES]);
+                let mut values = [0.0; LANES];
+                let mut sums = [0.0; LANES];
                 for (lane, entry) in entries.iter().enumerate() {
-                    (values[lane], sums[lane]) = (entry.value, squares[entry.index as usize]);
+                    values[lane] = entry.value;
+                    sums[lane] = squares[entry.index as usize];
                 }
-                let (change, sums) =
-                    (f32x16::load_array(simd, values) * scale, f32x16::load_array(simd, sums));
-                let sums = (sums + change * change).min(most);
-                let (steps, sums) =
-                    ((change / (sums + least).sqrt() * rate).to_array(), sums.to_array());
+                let changes = f32x16::load_array(simd, values) * scale;
+                let steps = adagrad.steps(simd, &mut sums, changes).to_array();
                 for (lane, entry) in entries.iter().enumerate() {
                     squares[entry.index as usize] = sums[lane];
                     weights[entry.index as usize] += steps[lane];
                 }
             }
             for &Entry { index, value } in rest {
-                let (change, square) = (scale * value, &mut squares[index as usize]);
-                *square = (*square + change * change).min(most);
-                weights[index as usize] += change / (*square + least).sqrt() * rate;
+                let index = index as usize;
+                weights[index] += adagrad.step(&mut squares[index], scale * value);
             }
             return;
         }
-        for (group, scales) in scales
-            .chunks(LANES)
-            .enumerate()
-            .filter(|(_, scales)| scales.iter().any(|&scale| scale != 0.0))
-        {
-            let mut padded = [0.0; LANES];
-            padded[..scales.len()].copy_from_slice(scales);
+        for (first, scales) in moving_groups(scales) {
+            let scales = f32x16::load_array(simd, scales);
             for entry in row.entries {
-                let at = entry.index as usize * stride + group * LANES;
-                let change = f32x16::load_array(simd, padded) * entry.value;
-                adapt(
-                    simd,
-                    &mut weights[at..][..LANES],
-                    &mut squares[at..][..LANES],
-                    (rate, least, most),
-                    change,
-                );
+                let at = entry.index as usize * stride + first;
+                let steps = adagrad.steps(simd, &mut squares[at..][..LANES], scales * entry.value);
+                let weights = &mut weights[at..][..LANES];
+                (f32x16::from_slice(simd, weights) + steps).store_slice(weights);
+            }
+        }
+    }
+
+    /// Takes the step that `add_adaptively` would take on a standardised row, in the units of the
+    /// row as it came. The weights stay finite. Each of `shifts` is set to how far that moved its
+    /// vector's product with the means.
+    #[inline(always)]
+    pub fn add_standardised<S: Simd>(
+        &mut self,
+        simd: S,
+        squares: &mut Self,
+        adagrad: AdaGrad,
+        scales: &[f32],
+        Standardised { values, factors, means }: Standardised,
+        shifts: &mut [f32],
+    ) {
+        let adagrad = adagrad.narrow();
+        let length = values.dense.len();
+        shifts.fill(0.0);
+        for (vector, &scale) in scales.iter().enumerate().filter(|(_, scale)| **scale != 0.0) {
+            let weights = &mut self.lines[vector * length..][..length];
+            let squares = &mut squares.lines[vector * length..][..length];
+            let mut shift = f32x16::splat(simd, 0.0);
+            for at in 0..length {
+                let mask = tail_mask(simd, if at + 1 == length { self.dense } else { 0 });
+                let changes = f32x16::load_array_ref(simd, &values.dense[at]) * (mask * scale);
+                let steps = adagrad.steps(simd, &mut squares[at].0, changes)
+                    * f32x16::load_array_ref(simd, &factors.dense[at]);
+                shift += add_finite(simd, &mut weights[at].0, steps)
+                    * f32x16::load_array_ref(simd, &means.dense[at]);
+            }
+            shifts[vector] = add_lanes(simd, shift);
+        }
+        let start = self.sparse_start();
+        let stride = self.vectors;
+        let weights = &mut self.flat_mut()[start..];
+        let squares = &mut squares.flat_mut()[start..];
+        if let &[scale] = scales {
+            for (entry, factor) in values.entries.iter().zip(factors.entries) {
+                let index = entry.index as usize;
+                let step = adagrad.step(&mut squares[index], scale * entry.value) * factor.value;
+                weights[index] = (weights[index] + step).clamp(f32::MIN, f32::MAX);
+            }
+            return;
+        }
+        for (first, scales) in moving_groups(scales) {
+            let scales = f32x16::load_array(simd, scales);
+            for (entry, factor) in values.entries.iter().zip(factors.entries) {
+                let at = entry.index as usize * stride + first;
+                let steps = adagrad.steps(simd, &mut squares[at..][..LANES], scales * entry.value);
+                add_finite(simd, &mut weights[at..][..LANES], steps * factor.value);
             }
         }
     }
@@ -349,16 +436,22 @@ fn add_line<S: Simd>(simd: S, line: &mut Line, scale: f32x16<S>, x: &[f32; LANES
     sum.store_array(&mut line.0);
 }
 
+/// Returns how far each weight really moved.
 #[inline(always)]
-fn adapt<S: Simd>(
-    simd: S,
-    weights: &mut [f32],
-    squares: &mut [f32],
-    (rate, least, most): (f32, f32, f32),
-    change: f32x16<S>,
-) {
-    let sums = (f32x16::from_slice(simd, squares) + change * change).min(most);
-    sums.store_slice(squares);
-    (f32x16::from_slice(simd, weights) + change / (sums + least).sqrt() * rate)
-        .store_slice(weights);
+fn add_finite<S: Simd>(simd: S, weights: &mut [f32], steps: f32x16<S>) -> f32x16<S> {
+    let before = f32x16::from_slice(simd, weights);
+    let after = (before + steps).min(f32::MAX).max(f32::MIN);
+    after.store_slice(weights);
+    after - before
+}
+
+/// Each group of lanes that has a scale other than zero: its first vector, and its scales.
+#[inline(always)]
+fn moving_groups(scales: &[f32]) -> impl Iterator<Item = (usize, [f32; LANES])> {
+    let groups = scales.chunks(LANES).enumerate();
+    groups.filter(|(_, scales)| scales.iter().any(|&scale| scale != 0.0)).map(|(group, scales)| {
+        let mut padded = [0.0; LANES];
+        padded[..scales.len()].copy_from_slice(scales);
+        (group * LANES, padded)
+    })
 }

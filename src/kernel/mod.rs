@@ -3,17 +3,19 @@
 //! Every sum is taken in one fixed order, over 16 lanes, with a separate multiply and add. Results
 //! therefore have the same bits on every instruction set.
 
-mod block;
+mod exp;
 mod matrix;
 mod pages;
 mod row;
+mod row_buffer;
 #[cfg(test)]
 mod tests;
 
-pub use block::Block;
+pub use exp::{exp, ln};
 pub use fearless_simd::Simd;
-pub use matrix::{Adaptation, Matrix};
+pub use matrix::{AdaGrad, Matrix, Standardised, Widths};
 pub use row::{Entry, Row};
+pub use row_buffer::RowBuffer;
 
 /// How many numbers the kernels take at a time.
 pub const LANES: usize = 16;

@@ -21,26 +21,24 @@ pub struct Row<'a> {
     pub(super) entries: &'a [Entry],
 }
 
-impl Row<'_> {
+impl<'a> Row<'a> {
+    /// The dense part, given its width.
+    #[inline(always)]
+    pub fn dense(self, width: usize) -> &'a [f32] {
+        &self.dense.as_flattened()[..width]
+    }
+
+    #[inline(always)]
+    pub fn entries(self) -> &'a [Entry] {
+        self.entries
+    }
+
     /// Each position and its value, given the width of the dense part.
     pub fn values(self, width: usize) -> impl Iterator<Item = (usize, f32)> {
-        let dense = self.dense.as_flattened()[..width].iter().copied().enumerate();
+        let dense = self.dense(width).iter().copied().enumerate();
         dense.chain(
             self.entries.iter().map(move |entry| (width + entry.index as usize, entry.value)),
         )
-    }
-
-    /// Adds `scale` × each value's square to its position, given the width of the dense part.
-    #[inline]
-    pub fn add_squares(self, width: usize, scale: f32, sums: &mut [f32]) {
-        let (dense, sparse) = sums.split_at_mut(width);
-        dense
-            .iter_mut()
-            .zip(self.dense.as_flattened())
-            .for_each(|(sum, value)| *sum += scale * value * value);
-        for &Entry { index, value } in self.entries {
-            sparse[index as usize] += scale * value * value;
-        }
     }
 
     /// Asks for the row to be brought into the cache.

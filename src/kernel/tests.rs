@@ -48,13 +48,13 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
 /// then adaptively.
 fn run(level: Level, steps: &[Step], one_by_one: bool) -> Vec<f32> {
     let (width, vectors) = (steps[0].dense.len(), steps[0].scales.len());
-    let mut block = Block::new(width, steps.len());
+    let mut rows = RowBuffer::new(width, steps.len());
     for step in steps {
-        block.grow(1).copy_from_slice(&step.dense);
+        rows.grow(1).copy_from_slice(&step.dense);
         let entries = step.sparse.iter().map(|&(index, value)| Entry { index, value });
-        block.push_sparse(|sparse| sparse.extend(entries));
+        rows.push_sparse(|sparse| sparse.extend(entries));
     }
-    let mut matrix = Matrix::zeros(vectors, width, SPARSE);
+    let mut matrix = Matrix::zeros(vectors, Widths { dense: width, sparse: SPARSE });
     let (mut adaptive, mut squares, mut adaptive_products) =
         (matrix.clone(), matrix.clone(), vec![0.0; vectors]);
     let mut results = Vec::new();
@@ -63,15 +63,15 @@ fn run(level: Level, steps: &[Step], one_by_one: bool) -> Vec<f32> {
         dispatch!(level, simd => {
             if one_by_one {
                 for (vector, &scale) in step.scales.iter().enumerate() {
-                    matrix.add_to_one(simd, vector, scale, block.row(r));
+                    matrix.add_to_one(simd, vector, scale, rows.row(r));
                 }
             } else {
-                matrix.add_to_each(simd, &step.scales, block.row(r));
+                matrix.add_to_each(simd, &step.scales, rows.row(r));
             }
-            matrix.products(simd, block.row(r), &mut products);
-            adaptive.add_adaptively(simd, &mut squares, Adaptation::unbounded(0.5), &step.scales, block.row(r));
-            adaptive.products(simd, block.row(r), &mut adaptive_products);
-            results.push(block.squared_norm(simd, r));
+            matrix.products(simd, rows.row(r), &mut products);
+            adaptive.add_adaptively(simd, &mut squares, AdaGrad::unbounded(0.5), &step.scales, rows.row(r));
+            adaptive.products(simd, rows.row(r), &mut adaptive_products);
+            results.push(rows.squared_norm(simd, r));
         });
         results.extend(products);
         results.extend(&adaptive_products);

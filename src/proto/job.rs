@@ -4,10 +4,12 @@ use uuid::Uuid;
 
 use super::timestamp;
 use crate::error::{Error, Invalid, Result, quote};
-use crate::learn::{Convergence, Epoch, StopReason, Trial};
 use crate::proto as pb;
 use crate::proto::watch_job_response::Event as SentEvent;
-use crate::service::{Event, Failure, JobRecord, JobRef, JobRequest, JobState, RequestId, Watched};
+use crate::service::{
+    Event, Failure, JobOrder, JobRecord, JobRef, JobRequest, JobState, RequestId, Watched,
+};
+use crate::train::{Convergence, Epoch, StopReason, Trial};
 
 pub(crate) fn job_id(id: &str) -> Result<Uuid> {
     if id.is_empty() {
@@ -28,11 +30,17 @@ impl TryFrom<pb::StartJobRequest> for JobRequest {
     type Error = Invalid;
 
     fn try_from(request: pb::StartJobRequest) -> Result<Self, Invalid> {
+        let mut uploads = request.upload_ids;
+        uploads.sort_unstable();
+        uploads.dedup();
         Ok(Self {
             model: request.model,
-            spec: request.spec.unwrap_or_default().try_into()?,
-            uploads: request.upload_ids,
-            promotes: request.promote.unwrap_or(true),
+            order: JobOrder {
+                spec: request.spec.unwrap_or_default().try_into()?,
+                includes_learned_rows: request.include_learned_rows.unwrap_or(uploads.is_empty()),
+                uploads,
+                promotes: request.promote.unwrap_or(true),
+            },
             request_id: RequestId::new(request.request_id)?,
         })
     }
@@ -64,7 +72,9 @@ impl pb::Job {
                 });
                 pb::JobState::Failed
             }
-            JobState::Succeeded { version, promoted, report } => {
+            JobState::Succeeded { version, promoted, report, replay } => {
+                job.replayed_rows = replay.replayed_rows;
+                job.skipped_rows = replay.skipped_rows;
                 (job.version, job.promoted) = (Some(*version), Some(*promoted));
                 (job.epochs, job.message) = (report.epochs, report.message.clone());
                 job.convergence = report.convergence.map(Into::into);

@@ -6,14 +6,12 @@ use std::time::SystemTime;
 use super::{MOST_LISTED, missing_counts, timestamp};
 use crate::data::{Task, Truth};
 use crate::error::Invalid;
-use crate::learn::Figures;
+use crate::live::Figures;
 use crate::proto as pb;
 use crate::service::{Learned, LearnedDay};
 
 impl From<Learned> for pb::LearnResponse {
-    fn from(
-        Learned { task, version, learned_rows, answers, figures: [overall, recent], coverage }: Learned,
-    ) -> Self {
+    fn from(Learned { task, version, learned_rows, answers, figures, coverage }: Learned) -> Self {
         let (duplicate, answers) = (answers.is_none(), answers.unwrap_or_default());
         let scores = answers.iter().map(|(answer, _)| answer.score).collect();
         let reply = Self {
@@ -24,8 +22,8 @@ impl From<Learned> for pb::LearnResponse {
                 .map(|(answer, _)| answer.probability)
                 .collect::<Option<_>>()
                 .unwrap_or_default(),
-            overall: Some(overall.into()),
-            recent: Some(recent.into()),
+            overall: Some(figures.overall.into()),
+            recent: Some(figures.recent.into()),
             duplicate,
             unused_columns: coverage.unused.into_iter().take(MOST_LISTED).collect(),
             missing: missing_counts(coverage.missing),

@@ -2,7 +2,7 @@
 
 use super::MOST_LISTED;
 use super::model::label_counts;
-use crate::learn::Metrics;
+use crate::metrics::Metrics;
 use crate::proto as pb;
 
 impl From<Metrics> for pb::Metrics {

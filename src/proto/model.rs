@@ -7,10 +7,11 @@ use super::spec::wire_enum;
 use super::{known, missing_counts, timestamp};
 use crate::data::{Declaration, FileLayout, Kind, LabelCounts, Role, Schema, Task, natural_order};
 use crate::error::{Invalid, Result};
-use crate::learn::LearnSpec;
+use crate::live::LearnSpec;
 use crate::proto as pb;
 use crate::service::{
-    MergeRequest, ModelRecord, ModelView, NewModel, Retention, UploadRecord, VersionRecord,
+    LiveView, MergeRequest, ModelRecord, ModelView, NewModel, Retention, UploadRecord,
+    VersionRecord,
 };
 
 wire_enum!(Task <=> Task: Classification, Regression);
@@ -93,11 +94,11 @@ impl pb::Model {
             labels: label_counts(labels).collect(),
             serving: serving.map(Into::into),
             learned_samples: Some(model.log.summary.rows),
-            live: live.map(|(shape, [overall, recent], learned_rows)| pb::LiveState {
+            live: live.map(|LiveView { shape, figures, learned_rows }| pb::LiveState {
                 learned_rows,
                 shape: Some(pb::Version { create_time: None, ..shape.into() }),
-                overall: Some(overall.into()),
-                recent: Some(recent.into()),
+                overall: Some(figures.overall.into()),
+                recent: Some(figures.recent.into()),
             }),
             learn_spec: (model.learn_spec != LearnSpec::default()).then(|| model.learn_spec.into()),
             retention: versions.or(jobs).map(|_| pb::Retention {

@@ -2,7 +2,7 @@
 
 use super::{MOST_LISTED, missing_counts};
 use crate::data::Task;
-use crate::learn::{Answer, Asked, Detail};
+use crate::model::{Answer, Asked, Detail};
 use crate::proto as pb;
 use crate::service::{Evaluated, Prediction};
 
@@ -20,17 +20,9 @@ impl From<&pb::PredictRequest> for Asked {
 
 impl From<Prediction> for pb::PredictResponse {
     fn from(
-        Prediction {
-            version,
-            learned_rows,
-            task,
-            classes: labels,
-            asked,
-            answers,
-            details,
-            coverage,
-        }: Prediction,
+        Prediction { version, learned_rows, head, asked, answers, details, coverage }: Prediction,
     ) -> Self {
+        let labels = head.classes();
         let detail = |Detail { classes, contributions, others, bias, .. }| {
             let class = |Answer { class, score, probability }| pb::ClassScore {
                 label: labels[class].clone(),
@@ -63,12 +55,12 @@ impl From<Prediction> for pb::PredictResponse {
             ..Self::default()
         };
         let scores = answers.iter().map(|answer| answer.score).collect();
-        match task {
+        match head.task() {
             Task::Regression => Self { values: scores, ..reply },
             Task::Classification => Self {
                 labels: answers.iter().map(|answer| labels[answer.class].clone()).collect(),
                 scores,
-                positive_label: (labels.len() == 2).then(|| labels[1].clone()),
+                positive_label: head.positive_label().cloned(),
                 ..reply
             },
         }

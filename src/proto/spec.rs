@@ -1,13 +1,20 @@
 //! Training specs, in both directions.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
 use super::known;
 use crate::data::Role;
 use crate::error::{Invalid, Result};
 use crate::features::{FeatureSpec, Level, Tokenizer};
-use crate::learn::{Algorithm, LearnSpec, Loss, Metric, Spec, Threshold};
+use crate::live::LearnSpec;
+use crate::metrics::Metric;
+use crate::model::Threshold;
 use crate::proto as pb;
+use crate::search::{ClassSpec, Spec, ValidationSpec};
+use crate::train::{
+    Algorithm, AlgorithmName, Loss, Positive, Schedule, Settings, Start, at_least_one,
+};
 
 /// Pairs an enum with its wire form, whose "unspecified" is `None`.
 macro_rules! wire_enum {
@@ -39,13 +46,13 @@ wire_enum!(Tokenizer <=> Tokenizer: Unicode, CountVectorizer);
 
 /// Paired by name, so that a new algorithm needs nothing here.
 impl pb::Algorithm {
-    fn decode(field: &'static str, value: i32) -> Result<Option<Algorithm>, Invalid> {
+    fn decode(field: &'static str, value: i32) -> Result<Option<AlgorithmName>, Invalid> {
         known::<Self>(field, value)?;
-        Ok(Algorithm::ALL.iter().copied().find(|&ours| Self::encode(Some(ours)) == value))
+        Ok(AlgorithmName::ALL.iter().copied().find(|&ours| Self::encode(Some(ours)) == value))
     }
 
-    fn encode(algorithm: Option<Algorithm>) -> i32 {
-        let name = algorithm.map_or("", Algorithm::name).to_uppercase().replace('-', "_");
+    fn encode(algorithm: Option<AlgorithmName>) -> i32 {
+        let name = algorithm.map_or("", AlgorithmName::as_str).to_uppercase().replace('-', "_");
         Self::from_str_name(&format!("ALGORITHM_{name}")).unwrap_or_default().into()
     }
 }
@@ -82,8 +89,24 @@ impl TryFrom<pb::TrainingSpec> for Spec {
                 ));
             }
         }
+        let settings = Settings {
+            learning_rate: spec.learning_rate,
+            tolerance: spec.tolerance,
+            average: spec.average,
+            batch_size: spec.batch_size,
+            margin: spec.margin,
+            loss: pb::Loss::decode("loss", spec.loss)?,
+            l1: spec.l1,
+            l2: spec.l2,
+            adaptive: spec.adaptive,
+            aggressiveness: spec.aggressiveness,
+            epsilon: spec.epsilon,
+            one_vs_rest: spec.one_vs_rest,
+        };
+        let name = pb::Algorithm::decode("algorithm", spec.algorithm)?;
+        let planes = spec.initial_planes.into_iter().map(Into::into).collect();
         Ok(Self {
-            algorithm: pb::Algorithm::decode("algorithm", spec.algorithm)?,
+            algorithm: Algorithm::parse_request(name, settings)?,
             features: FeatureSpec {
                 level: pb::Features::decode("features", spec.features)?,
                 tokenizer: pb::Tokenizer::decode("tokenizer", spec.tokenizer)?,
@@ -93,99 +116,96 @@ impl TryFrom<pb::TrainingSpec> for Spec {
                 ngrams: spec.ngrams,
                 pairs: spec.pairs.into_iter().map(|pair| [pair.first, pair.second]).collect(),
             },
-            positive_label: spec.positive_label,
-            learning_rate: spec.learning_rate,
-            max_epochs: spec.max_epochs,
-            patience: spec.patience,
-            tolerance: spec.tolerance,
-            shuffle: spec.shuffle,
-            seed: spec.seed,
-            average: spec.average,
-            batch_size: spec.batch_size,
-            margin: spec.margin,
-            initial_planes: spec.initial_planes.into_iter().map(Into::into).collect(),
-            initial_spread: spec.initial_spread,
-            initial_version: spec.initial_version,
-            keep_features: spec.keep_features,
-            l1: spec.l1,
-            l2: spec.l2,
-            adaptive: spec.adaptive,
-            aggressiveness: spec.aggressiveness,
-            epsilon: spec.epsilon,
-            balance_classes: spec.balance_classes,
-            validation_fraction: spec.validation_fraction,
-            probability_slope: spec.probability_slope,
-            loss: pb::Loss::decode("loss", spec.loss)?,
-            metric: pb::Metric::decode("metric", spec.metric)?,
-            class_weights: spec.class_weights.into_iter().collect(),
-            threshold: spec.decision.map(Into::into),
+            start: Start::parse(
+                planes,
+                spec.initial_spread,
+                spec.initial_version,
+                spec.keep_features,
+            )?,
+            schedule: Schedule {
+                max_epochs: at_least_one("max_epochs", spec.max_epochs)?,
+                patience: at_least_one("patience", spec.patience)?,
+                shuffle: spec.shuffle,
+                seed: spec.seed,
+            },
+            classes: ClassSpec {
+                positive_label: spec.positive_label,
+                weights: spec.class_weights.into_iter().collect(),
+                is_balanced: spec.balance_classes,
+                threshold: spec.decision.map(Into::into),
+                probability_slope: Positive::parse("probability_slope", spec.probability_slope)?,
+            },
+            validation: ValidationSpec {
+                fraction: spec.validation_fraction,
+                metric: pb::Metric::decode("metric", spec.metric)?,
+            },
         })
     }
 }
 
 impl From<&Spec> for pb::TrainingSpec {
     fn from(spec: &Spec) -> Self {
-        let FeatureSpec { level, tokenizer, ignored, roles, bins, ngrams, pairs } = &spec.features;
-        let columns = |wanted| {
-            roles
-                .iter()
-                .filter(|(_, role)| **role == wanted)
-                .map(|(name, _)| name.clone())
-                .collect()
+        let Spec { algorithm, features, start, schedule, classes, validation } = spec;
+        let settings = spec.algorithm().settings();
+        let columns = |wanted: Role| {
+            let columns = features.roles.iter().filter(|&(_, &role)| role == wanted);
+            columns.map(|(name, _)| name.clone()).collect()
         };
-        let is_small = spec.initial_planes.iter().map(|plane| plane.weights.len()).sum::<usize>()
-            <= MOST_ECHOED_WEIGHTS;
+        let pair = |[first, second]: [String; 2]| pb::Pair { first, second };
+        let mut initial_planes = Vec::new();
+        let mut initial_spread = None;
+        match start {
+            Some(Start::Planes(planes)) => {
+                let weights: usize = planes.iter().map(|plane| plane.weights.len()).sum();
+                if weights <= MOST_ECHOED_WEIGHTS {
+                    initial_planes.extend(planes.iter().cloned().map(pb::Plane::from));
+                }
+            }
+            Some(Start::Random { spread }) => initial_spread = Some(spread.get()),
+            Some(Start::Version { .. }) | None => {}
+        }
         Self {
-            algorithm: pb::Algorithm::encode(spec.algorithm),
-            features: pb::Features::encode(*level),
-            tokenizer: pb::Tokenizer::encode(*tokenizer),
-            ignored_columns: ignored.iter().cloned().collect(),
+            algorithm: pb::Algorithm::encode(algorithm.map(|algorithm| algorithm.name())),
+            learning_rate: settings.learning_rate,
+            tolerance: settings.tolerance,
+            average: settings.average,
+            batch_size: settings.batch_size,
+            margin: settings.margin,
+            loss: pb::Loss::encode(settings.loss),
+            l1: settings.l1,
+            l2: settings.l2,
+            adaptive: settings.adaptive,
+            aggressiveness: settings.aggressiveness,
+            epsilon: settings.epsilon,
+            one_vs_rest: settings.one_vs_rest,
+            features: pb::Features::encode(features.level),
+            tokenizer: pb::Tokenizer::encode(features.tokenizer),
+            ignored_columns: features.ignored.iter().cloned().collect(),
             text_columns: columns(Role::Text),
             category_columns: columns(Role::Category),
-            positive_label: spec.positive_label.clone(),
-            learning_rate: spec.learning_rate,
-            max_epochs: spec.max_epochs,
-            patience: spec.patience,
-            tolerance: spec.tolerance,
-            shuffle: spec.shuffle,
-            seed: spec.seed,
-            average: spec.average,
-            batch_size: spec.batch_size,
-            margin: spec.margin,
-            initial_planes: spec
-                .initial_planes
-                .iter()
-                .filter(|_| is_small)
-                .cloned()
-                .map(Into::into)
-                .collect(),
-            initial_spread: spec.initial_spread,
-            initial_version: spec.initial_version,
-            keep_features: spec.keep_features,
-            l1: spec.l1,
-            l2: spec.l2,
-            adaptive: spec.adaptive,
-            aggressiveness: spec.aggressiveness,
-            epsilon: spec.epsilon,
-            balance_classes: spec.balance_classes,
-            validation_fraction: spec.validation_fraction,
-            probability_slope: spec.probability_slope,
-            loss: pb::Loss::encode(spec.loss),
-            metric: pb::Metric::encode(spec.metric),
-            class_weights: spec.class_weights.clone().into_iter().collect(),
-            decision: spec.threshold.map(|threshold| match threshold {
+            bins: features.bins,
+            ngrams: features.ngrams,
+            pairs: features.pairs.iter().cloned().map(pair).collect(),
+            initial_planes,
+            initial_spread,
+            initial_version: spec.initial_version(),
+            keep_features: spec.keeps_features(),
+            max_epochs: schedule.max_epochs.map(NonZeroU32::get),
+            patience: schedule.patience.map(NonZeroU32::get),
+            shuffle: schedule.shuffle,
+            seed: schedule.seed,
+            positive_label: classes.positive_label.clone(),
+            class_weights: classes.weights.clone().into_iter().collect(),
+            balance_classes: classes.is_balanced,
+            probability_slope: classes.probability_slope.map(Positive::get),
+            decision: classes.threshold.map(|threshold| match threshold {
                 Threshold::Probability(probability) => {
                     pb::training_spec::Decision::Threshold(probability)
                 }
                 Threshold::Score(score) => pb::training_spec::Decision::ScoreThreshold(score),
             }),
-            bins: *bins,
-            ngrams: *ngrams,
-            pairs: pairs
-                .iter()
-                .cloned()
-                .map(|[first, second]| pb::Pair { first, second })
-                .collect(),
+            validation_fraction: validation.fraction,
+            metric: pb::Metric::encode(validation.metric),
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::known;
 use crate::error::{Invalid, Result};
 use crate::features::{Feature, Part};
-use crate::learn::{Curve, GivenWeights, Plane, Units};
+use crate::model::{Curve, GivenWeights, Plane, PlaneCurve, Units};
 use crate::proto as pb;
 use crate::proto::feature::Part as SentPart;
 use crate::service::{PageRequest, WeightsPage, WeightsRequest};
@@ -20,17 +20,22 @@ impl From<Plane> for pb::Plane {
     }
 }
 
-impl From<pb::Feature> for Feature {
-    fn from(feature: pb::Feature) -> Self {
+impl TryFrom<pb::Feature> for Feature {
+    type Error = Invalid;
+
+    fn try_from(feature: pb::Feature) -> Result<Self, Invalid> {
         let part = match feature.part {
             None => Part::Whole,
             Some(SentPart::Position(position)) => Part::Position(position as usize),
             Some(SentPart::Index(index)) => Part::Index(index),
             Some(SentPart::Category(value)) => Part::Category(value),
             Some(SentPart::Word(word)) => Part::Word(word),
-            Some(SentPart::Derived(_)) => Part::Derived(feature.name),
+            Some(SentPart::Derived(_)) => {
+                let problem = "bins, pairs and n-grams cannot be set by hand";
+                return Err(Invalid::column(&feature.column, problem));
+            }
         };
-        Self { column: feature.column, part }
+        Ok(Self { column: feature.column, part })
     }
 }
 
@@ -43,7 +48,7 @@ impl From<Feature> for pb::Feature {
             Part::Index(index) => Some(SentPart::Index(index)),
             Part::Category(value) => Some(SentPart::Category(value)),
             Part::Word(word) => Some(SentPart::Word(word)),
-            Part::Derived(_) => Some(SentPart::Derived(true)),
+            Part::Phrase(_) | Part::Characters(_) | Part::Cell(_) => Some(SentPart::Derived(true)),
         };
         Self { name, column: feature.column, part }
     }
@@ -54,7 +59,7 @@ impl pb::SetWeightsRequest {
         let given = GivenWeights {
             labels: self.labels,
             planes: self.planes.into_iter().map(Into::into).collect(),
-            features: self.features.into_iter().map(Into::into).collect(),
+            features: self.features.into_iter().map(Feature::try_from).collect::<Result<_, _>>()?,
             tokenizer: pb::Tokenizer::decode("tokenizer", self.tokenizer)?.unwrap_or_default(),
         };
         Ok((self.model, given))
@@ -85,7 +90,7 @@ impl From<WeightsPage> for pb::GetWeightsResponse {
         Self {
             version: page.state.version,
             learned_rows: page.state.learned_rows,
-            labels: page.state.predictor.classes.to_vec(),
+            labels: page.state.predictor().head.classes().to_vec(),
             features: page.features.into_iter().map(Into::into).collect(),
             planes: page.planes.into_iter().map(Into::into).collect(),
             next_page_token: page.next_token,
@@ -95,7 +100,8 @@ impl From<WeightsPage> for pb::GetWeightsResponse {
 
 impl From<Curve> for pb::GetCurvesResponse {
     fn from(Curve { input, knots, planes }: Curve) -> Self {
-        let curves = planes.into_iter().map(|(label, scores)| pb::Curve { label, scores });
+        let curves =
+            planes.into_iter().map(|PlaneCurve { label, scores }| pb::Curve { label, scores });
         Self { input, knots, curves: curves.collect() }
     }
 }

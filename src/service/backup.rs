@@ -27,7 +27,7 @@ impl Service {
         let samples = self.store.samples(&uploads, Some(&log))?;
         samples.scan(0..samples.rows(), &mut |_| Ok(()))?;
         for version in records.forwards(model.tables.versions(), None) {
-            self.predictor(model, version?.number)?;
+            self.learner(model, version?.number)?;
         }
         records.forwards(model.tables.checkpoints(), None).try_for_each(|state| state.map(drop))
     }

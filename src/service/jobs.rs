@@ -12,10 +12,10 @@ use super::model::{Edit, Model};
 use super::{Page, PageRequest, Service};
 use crate::data::{Summary, limits};
 use crate::error::{Error, Result, quote, refuse};
-use crate::learn::Spec;
+use crate::search::Spec;
 use crate::store::{
-    Change, Event, Failure, JobPlace, JobReceipt, JobRecord, JobState, LogRecord, ModelTables,
-    RequestId, Table, UploadRecord,
+    Change, Event, Failure, JobOrder, JobPlace, JobReceipt, JobRecord, JobState, LogRecord,
+    ModelTables, RequestId, Table, UploadRecord,
 };
 
 /// A job that kills the server must not do so at every start.
@@ -23,10 +23,7 @@ const MOST_CRASHES: u32 = 5;
 
 pub struct JobRequest {
     pub model: String,
-    pub spec: Spec,
-    /// Empty for all.
-    pub uploads: Vec<u32>,
-    pub promotes: bool,
+    pub order: JobOrder,
     pub request_id: Option<RequestId>,
 }
 
@@ -37,23 +34,15 @@ pub enum JobRef {
 
 impl Service {
     pub fn start_job(&self, request: JobRequest) -> Result<Arc<JobRecord>> {
-        let JobRequest { model, spec, mut uploads, promotes, request_id } = request;
-        uploads.sort_unstable();
-        uploads.dedup();
-        let (id, model) = (Uuid::new_v4(), self.model(&model)?);
+        let JobRequest { model, order, request_id } = request;
+        let id = Uuid::new_v4();
+        let model = self.model(&model)?;
         let mut edit = model.edit(&self.store)?;
         if let Some(request_id) = &request_id {
             let key = model.tables.job_receipts().at(request_id);
-            let receipt =
-                JobReceipt { job: id, spec: spec.clone(), uploads: uploads.clone(), promotes };
             match self.store.records.get(&key)? {
-                None => edit.change.put(key, &receipt)?,
-                Some(first)
-                    if (&first.spec, &first.uploads, first.promotes)
-                        == (&spec, &uploads, promotes) =>
-                {
-                    return self.job(first.job);
-                }
+                None => edit.change.put(key, &JobReceipt { job: id, order: order.clone() })?,
+                Some(first) if first.order == order => return self.job(first.job),
                 Some(first) => refuse!(Error::AlreadyExists(format!(
                     "the request id {} belongs to job {}, which has other settings; use a new id",
                     quote(request_id.as_str()),
@@ -64,7 +53,8 @@ impl Service {
         limits::JOBS.check(self.active_jobs.lock().len() + 1)?;
         limits::MODEL_JOBS.check(self.active_jobs_of(&model).len() + 1)?;
 
-        let learned = (uploads.is_empty() && edit.record.log.summary.rows > 0)
+        let JobOrder { spec, uploads, includes_learned_rows, promotes } = order;
+        let learned = (includes_learned_rows && edit.record.log.summary.rows > 0)
             .then(|| edit.record.log.clone());
         let uploads: Vec<_> = match &uploads[..] {
             [] => {
@@ -74,13 +64,13 @@ impl Service {
         };
         let mut samples = summarise(&uploads, learned.as_ref());
         samples.check_size()?;
-        let earlier =
-            spec.initial_version.map(|number| self.version(&model, number)).transpose()?;
-        let spec = if spec.keep_features {
-            suit_to_version(spec, earlier, &mut samples)?
-        } else {
-            suit_to_model(spec, &edit, &samples)
-        };
+        let spec =
+            match spec.initial_version().map(|number| self.version(&model, number)).transpose()? {
+                Some(earlier) if spec.keeps_features() => {
+                    suit_to_version(spec, earlier, &mut samples)?
+                }
+                _ => suit_to_model(spec, &edit, &samples),
+            };
         spec.check(&samples)?;
         let place = JobPlace { model: edit.record.id, turn: edit.next_turn() };
         let newest_first = uploads.iter().rev().map(|upload| upload.column_order.clone());

@@ -92,7 +92,7 @@ impl Service {
         drop(edit);
         self.prepared.forget(model.tables.0);
         self.store.erase_segments(&[old_segment])?;
-        self.make_room(&model);
+        self.residents.make_room(&model, &self.store);
         Ok(gone.iter().map(|entry| entry.rows.end - entry.rows.start).sum())
     }
 

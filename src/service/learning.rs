@@ -2,39 +2,23 @@
 //!
 //! Calls queue up on their model. Whichever gets the turn serves all that are waiting, with one sync.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::sync::{Arc, mpsc};
 use std::time::SystemTime;
 
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::learn_call::{Learned, Waiting};
 use super::model::{Edit, Live, Model};
 use super::{Rows, Service};
-use crate::data::{Summary, Task, check_unlike, ranges};
+use crate::data::{Summary, Task, Truth, check_unlike, ranges};
 use crate::error::{Error, Invalid, Result, refuse};
 use crate::features::Coverage;
-use crate::learn::{Answer, Figures, LearnSpec, Predictor};
-use crate::store::{LogEntry, LogRecord, RequestId, State};
+use crate::live::{Growth, LearnSpec, Learner, State};
+use crate::store::{LogEntry, LogRecord, RequestId};
 
 /// Predictions get a turn after about this many multiplications, or a millisecond.
 const WORK_UNDER_LOCK: usize = 1 << 19;
-
-pub struct Learned {
-    pub task: Task,
-    pub version: u32,
-    pub learned_rows: u64,
-    /// Each row's answer and label, from just before it was learned. `None` for a retry.
-    pub answers: Option<Vec<(Answer, Option<String>)>>,
-    pub figures: [Figures; 2],
-    pub coverage: Coverage,
-}
-
-pub struct Waiting {
-    rows: Rows,
-    summary: Summary,
-    receipt: Option<(u128, u64)>,
-    reply: mpsc::Sender<Result<Learned>>,
-}
 
 /// Calls that share a sync.
 #[derive(Default)]
@@ -44,6 +28,8 @@ struct Group {
     /// Their entries for the log.
     bytes: Vec<u8>,
     receipts: Vec<(u128, u64)>,
+    /// The classes that they will add.
+    new_labels: BTreeSet<String>,
 }
 
 impl Service {
@@ -66,7 +52,7 @@ impl Service {
                 let (service, model) = (service.clone(), model.clone());
                 tokio::task::spawn_blocking(move || service.checkpoint(&model));
             }
-            service.make_room(&model);
+            service.residents.make_room(&model, &service.store);
             outcome.recv().map_err(|_| Error::Internal("a Learn call was dropped".into()))?
         })
         .await
@@ -101,19 +87,19 @@ impl Service {
     /// Takes the first call, and those after it that cannot take the model past a limit.
     fn learn_together(&self, edit: &mut Edit, calls: &mut VecDeque<Waiting>) -> Result<bool> {
         let mut state = self.load_live(edit)?;
-        let (stored, mut group, mut growth) = (edit.record.log.clone(), Group::default(), (0, 0));
+        edit.adopt_revision(&self.store)?;
+        let stored = edit.record.log.clone();
+        let mut group = Group::default();
+        let mut growth = Growth::default();
         while let Some(call) = calls.pop_front() {
             let empty = || {
                 let task = edit.record.task().or(call.summary.task).unwrap_or(Task::Classification);
-                Arc::new(State::new(
-                    0,
-                    Predictor::empty(task, edit.record.learn_spec, &edit.record.declared),
-                ))
+                let learner = Learner::empty(task, edit.record.learn_spec, &edit.record.declared);
+                Arc::new(State::new(0, Arc::default(), learner))
             };
             let base = state.clone().unwrap_or_else(empty);
-            let (classes, features) = base.predictor.most_growth(&call.rows.batch, &call.summary);
-            growth = (growth.0 + classes, growth.1 + features);
-            if !group.calls.is_empty() && base.predictor.has_room_for(growth).is_err() {
+            growth = growth + base.learner.most_growth(&call.rows.batch, &call.summary);
+            if !group.calls.is_empty() && base.learner.check_growth(growth).is_err() {
                 calls.push_front(call);
                 break;
             }
@@ -141,8 +127,8 @@ impl Service {
         group: Group,
         logged: LogRecord,
     ) -> Result<()> {
-        let (Group { calls, bytes, receipts }, model) = (group, edit.model);
-        let (task, spec) = (state.predictor.task, edit.record.learn_spec);
+        let (Group { calls, bytes, receipts, .. }, model) = (group, edit.model);
+        let (task, spec) = (state.predictor().head.task(), edit.record.learn_spec);
         let new_calls = calls.iter().filter(|(_, coverage)| coverage.is_some());
         let work: usize = new_calls.map(|(call, _)| state.learning_work(&call.rows.batch)).sum();
         let store = || {
@@ -159,7 +145,7 @@ impl Service {
             Result::<()>::Ok(())
         };
 
-        if work < WORK_UNDER_LOCK + 16 * calls.len() * state.predictor.bytes() {
+        if work < WORK_UNDER_LOCK + 16 * calls.len() * state.predictor().bytes() {
             store()?;
             model.live.write().get_or_insert(state);
             for (call, coverage) in calls {
@@ -198,7 +184,7 @@ impl Service {
         edit: &mut Edit,
         state: &State,
         call: &Waiting,
-        Group { bytes, receipts: pending, .. }: &mut Group,
+        Group { bytes, receipts: pending, new_labels: pending_labels, .. }: &mut Group,
         offset: u64,
     ) -> Result<Option<Coverage>> {
         let Waiting { rows, summary, receipt, .. } = call;
@@ -216,15 +202,23 @@ impl Service {
                 None => {}
             }
         }
-        let (record, predictor) = (&mut edit.record, &state.predictor);
+        let record = &mut edit.record;
+        let predictor = state.predictor();
+        summary.check_has_columns()?;
         record.admit(summary).map_err(|fault| rows.batch.locate(fault))?;
-        predictor.admit(&rows.batch, summary, record.learn_spec, &record.declared)?;
-        let is_new = |label: &&String| {
-            !predictor.classes.contains(label) && !record.declared.labels.contains(*label)
-        };
-        for label in summary.labels.keys().filter(is_new) {
-            check_unlike(label, &predictor.classes).map_err(|fault| rows.batch.locate(fault))?;
+        state.learner.admit(&rows.batch, summary, record.learn_spec, &record.declared)?;
+        let classes = predictor.head.classes().iter().chain(&*pending_labels).map(String::as_str);
+        let mut new_labels = Vec::new();
+        if let Some(Truth::Labels(labels)) = rows.batch.truth()
+            && record.declared.labels.is_empty()
+            && classes.clone().filter(|&class| summary.labels.contains_key(class)).count()
+                < summary.labels.len()
+        {
+            let mut seen: HashSet<_> = classes.clone().collect();
+            new_labels.extend(labels.iter().filter(|&label| seen.insert(label)));
         }
+        check_unlike(classes, &new_labels).map_err(|fault| rows.batch.locate(fault))?;
+        let new_labels: Vec<_> = new_labels.into_iter().map(String::from).collect();
         rows.check_reply(predictor)?;
         let mut coverage = Coverage::default();
         if !predictor.encoder.began_empty() {
@@ -238,6 +232,7 @@ impl Service {
         log.count(&entry, summary);
         log.summary.check_size().inspect_err(|_| bytes.truncate(length))?;
         record.log = log;
+        pending_labels.extend(new_labels);
         Ok(Some(coverage))
     }
 
@@ -268,19 +263,21 @@ fn apply(
         for some in ranges(batch.rows(), batch.rows().div_ceil(work.div_ceil(WORK_UNDER_LOCK))) {
             let mut guard = live.write();
             let state = Arc::make_mut(guard.as_mut().ok_or_else(unloaded)?);
-            state.learn(batch, some, spec, |answer, label| answers.push((answer, label)))?;
+            state.learn(batch, some, spec, |answer, label| {
+                answers.push((answer, label.map(String::from)))
+            })?;
             parking_lot::RwLockWriteGuard::unlock_fair(guard);
         }
     }
     let guard = live.read();
-    let State { version, learned_rows, progress, predictor } =
-        &**guard.as_ref().ok_or_else(unloaded)?;
+    let state = guard.as_ref().ok_or_else(unloaded)?;
+    let task = state.predictor().head.task();
     Ok(Learned {
-        task: predictor.task,
-        version: *version,
-        learned_rows: *learned_rows,
+        task,
+        version: state.version,
+        learned_rows: state.learned_rows,
         answers: coverage.is_some().then_some(answers),
-        figures: progress.figures(predictor.task),
+        figures: state.progress.figures(task),
         coverage: coverage.unwrap_or_default(),
     })
 }

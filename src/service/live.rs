@@ -1,16 +1,15 @@
 //! The live state: a checkpoint, or else the served version, plus the log after it.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use uuid::Uuid;
 
 use super::Service;
 use super::model::{Edit, Model};
-use crate::data::{Batch, Summary};
+use crate::data::Summary;
 use crate::error::{Error, Result, quote};
-use crate::learn::{Answer, LearnSpec, Predictor, Progress};
-use crate::store::{Change, LogEntry, State, Store};
+use crate::live::{Learner, Progress, REVISION, State};
+use crate::store::{Change, LogEntry, Store};
 
 /// A checkpoint is due once a replay would take about this many multiplications, or 20 to 200 ms. For a
 /// large model it waits until the work is worth the writing.
@@ -23,39 +22,9 @@ enum Admit {
     Again,
 }
 
-impl State {
-    /// Whether it is that version exactly. Without a number, any will do.
-    pub(super) fn is(&self, number: Option<u32>) -> bool {
-        number.is_none_or(|number| (self.version, self.learned_rows) == (number, 0))
-    }
-
-    /// Passes on each row's answer and label, from just before it was learned.
-    pub(super) fn learn(
-        &mut self,
-        batch: &Batch,
-        rows: Range<usize>,
-        spec: LearnSpec,
-        mut tell: impl FnMut(Answer, Option<String>),
-    ) -> Result<()> {
-        let mut block = self.predictor.encoder.block(1);
-        for row in rows {
-            let (answer, label) = self.predictor.learn(batch, row, spec, &mut block)?;
-            self.learned_rows += 1;
-            self.progress.see(batch.required_truth()?, row, answer, label.as_deref());
-            tell(answer, label);
-        }
-        Ok(())
-    }
-
-    /// About how many multiplications learning a batch takes.
-    pub(super) fn learning_work(&self, batch: &Batch) -> usize {
-        4 * self.predictor.work(batch) + 1024 * batch.rows()
-    }
-}
-
 impl Edit<'_> {
     pub fn is_checkpoint_due(&self, state: &State) -> bool {
-        self.writer.replay_work > MOST_REPLAY_WORK.max(4 * state.predictor.bytes())
+        self.writer.replay_work > MOST_REPLAY_WORK.max(4 * state.predictor().bytes())
     }
 
     /// Makes the log so far unnecessary for rebuilding the live state, if that is in memory.
@@ -74,6 +43,22 @@ impl Edit<'_> {
         if self.checkpoint()? { self.commit(store) } else { Ok(()) }
     }
 
+    /// Lets today's arithmetic add to the log. Rows that another took are checkpointed first, as they
+    /// have been replayed, so that what they come to is settled once.
+    pub fn adopt_revision(&mut self, store: &Store) -> Result<()> {
+        let log = &mut self.record.log;
+        if log.revision == REVISION {
+            return Ok(());
+        }
+        log.revision = REVISION;
+        // A first Learn stores the record when it creates the log.
+        if log.segment.is_none() {
+            return Ok(());
+        }
+        let adopted = self.checkpoint().and_then(|_| self.commit(store));
+        adopted.inspect_err(|_| self.undo())
+    }
+
     /// Serves a state from now on, unless it is displaced by a later turn.
     pub fn serve(&mut self, state: State, turn: u64) -> Result<()> {
         self.base_on(&state)?;
@@ -86,6 +71,7 @@ impl Edit<'_> {
         let (log, table) = (&mut self.record.log, self.model.tables.checkpoints());
         (log.replay_from, log.checkpoint) =
             (log.bytes, (state.learned_rows > 0).then(Uuid::new_v4));
+        log.revision = REVISION;
         self.change.clear(self.model.tables.checkpoints());
         log.checkpoint.map_or(Ok(()), |id| self.change.put(table.at(id), state))
     }
@@ -104,7 +90,7 @@ impl Service {
         }
         let state = match number {
             Some(number) => {
-                let state = Arc::new(State::new(number, self.predictor(model, number)?));
+                let state = Arc::new(self.version_state(model, number)?);
                 model.other.store(Some(state.clone()));
                 // It may have been deleted meanwhile.
                 self.version(model, number).inspect_err(|_| model.other.store(None))?;
@@ -117,11 +103,17 @@ impl Service {
                 ))
             })?,
         };
-        self.make_room(model);
+        self.residents.make_room(model, &self.store);
         Ok(state)
     }
 
-    pub(super) fn predictor(&self, model: &Model, number: u32) -> Result<Predictor> {
+    /// A version that has learned nothing.
+    pub(super) fn version_state(&self, model: &Model, number: u32) -> Result<State> {
+        let learner = self.learner(model, number)?;
+        Ok(State::new(number, self.version(model, number)?.column_order, learner))
+    }
+
+    pub(super) fn learner(&self, model: &Model, number: u32) -> Result<Learner> {
         // The store shows a new version before it is on disk.
         if number > model.record().last_version {
             return Err(super::versions::no_such_version(model, number));
@@ -132,8 +124,8 @@ impl Service {
                 "version {number} of {name}: {cause}; serve another, or train again"
             ))
         };
-        match self.store.records.get(&model.tables.predictors().at(number)) {
-            Ok(Some(predictor)) => Ok(predictor),
+        match self.store.records.get(&model.tables.weights().at(number)) {
+            Ok(Some(learner)) => Ok(learner),
             Ok(None) => Err(self
                 .version(model, number)
                 .err()
@@ -154,10 +146,12 @@ impl Service {
                 let checkpoint = self.store.records.get(&edit.tables().checkpoints().at(id))?;
                 checkpoint.ok_or_else(|| Error::Damaged("the model's checkpoint is gone".into()))?
             }
-            (Some(number), _) => State::new(number, self.predictor(edit.model, number)?),
-            (None, Some(task)) if log.replay_from < log.bytes => {
-                State::new(0, Predictor::empty(task, record.learn_spec, &record.declared))
-            }
+            (Some(number), _) => self.version_state(edit.model, number)?,
+            (None, Some(task)) if log.replay_from < log.bytes => State::new(
+                0,
+                Arc::default(),
+                Learner::empty(task, record.learn_spec, &record.declared),
+            ),
             (None, _) => return Ok(None),
         };
         if let Some(segment) = log.segment.filter(|_| log.replay_from < log.bytes) {
@@ -166,16 +160,20 @@ impl Service {
         }
         let state = Arc::new(state);
         *edit.model.live.write() = Some(state.clone());
+        if edit.record.log.replay_from < edit.record.log.bytes {
+            // On a full disk predictions go on, and the next Learn tries again.
+            edit.adopt_revision(&self.store).ok();
+        }
         Ok(Some(state))
     }
 
-    /// Teaches a version the learned rows that are in use, from one of them on.
-    pub(super) fn catch_up(&self, edit: &Edit, state: &mut State, first_row: u64) -> Result<()> {
+    /// Teaches a version the learned rows that are in use, from one of them on. Returns how many.
+    pub(super) fn catch_up(&self, edit: &Edit, state: &mut State, first_row: u64) -> Result<u64> {
         let mut missed = self.store.active_entries(&edit.record.log)?;
         missed.retain(|entry| entry.rows.start >= first_row);
         self.replay(edit, &missed, state, Admit::Again)?;
         state.progress = Progress::default();
-        Ok(())
+        Ok(state.learned_rows)
     }
 
     /// Teaches a state some of the log's entries. Returns how much work that was.
@@ -191,12 +189,8 @@ impl Service {
         for entry in entries {
             let batch = log.batch(entry)?;
             if admit == Admit::Again {
-                let admitted = state.predictor.admit(
-                    &batch,
-                    &Summary::of(&batch)?,
-                    spec,
-                    &edit.record.declared,
-                );
+                let admitted =
+                    state.learner.admit(&batch, &Summary::of(&batch)?, spec, &edit.record.declared);
                 admitted.map_err(|error| error.after_rows(entry.rows.start as usize))?;
             }
             state.learn(&batch, 0..batch.rows(), spec, |_, _| ())?;

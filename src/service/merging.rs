@@ -6,8 +6,12 @@ use super::Service;
 use crate::data::{Summary, Task, limits};
 use crate::error::{Invalid, Result, list_quoted, refuse};
 use crate::features::FeatureSpec;
-use crate::learn::{Merger, Metrics, Observer, Room, Spec};
+use crate::live::State;
+use crate::metrics::Metrics;
+use crate::model::{Head, Multiclass};
+use crate::search::{ClassSpec, Spec, Workspace, validate};
 use crate::store::{Training, VersionRecord};
+use crate::train::{Algorithm, MemoryBudget, Merger, Observer, Settings};
 
 const MOST_PARTS: usize = 10_000;
 
@@ -30,12 +34,12 @@ impl Service {
         }
         let model = self.model(&model)?;
         let first = self.version(&model, parts[0].0)?;
-        let mut merger = Merger::like(self.predictor(&model, first.number)?);
+        let mut merger = Merger::like(self.learner(&model, first.number)?.fitted);
         for (number, rows) in parts {
             self.advance(0)?;
-            merger.add(&self.predictor(&model, number)?, rows)?;
+            merger.add(&self.learner(&model, number)?.fitted, rows)?;
         }
-        let mut predictor = merger.finish()?;
+        let mut fitted = merger.finish()?;
 
         let spec =
             first.training.as_ref().map(|training| shared_part(&training.spec)).unwrap_or_default();
@@ -45,53 +49,50 @@ impl Service {
             let mut summary = upload.summary.clone();
             admit_to(&first, &mut summary)?;
             let samples = self.store.samples(&[upload], None)?;
-            let room = Room::new(limits::JOB_MEMORY.most(), self.store.scratch());
-            validation = Some(predictor.validate((&samples, &summary), &spec, &room, self)?);
+            let budget = MemoryBudget::new(limits::JOB_MEMORY.most(), self.store.scratch());
+            let workspace = Workspace { summary: &summary, budget: &budget, observer: self };
+            validation = Some(validate(&mut fitted, &samples, &spec.classes, workspace)?);
         }
 
         let training =
             Some(Training { job: Uuid::nil(), spec, metrics: Metrics::default(), validation });
-        let version = self.add_given(model.edit(&self.store)?, predictor, training, promotes)?;
-        self.make_room(&model);
+        let state = State::new(0, first.column_order, fitted.into());
+        let version = self.add_given(model.edit(&self.store)?, state, training, promotes)?;
+        self.residents.make_room(&model, &self.store);
         Ok(version)
     }
 }
 
 /// The settings that still describe a version once it has been merged.
 fn shared_part(spec: &Spec) -> Spec {
-    Spec {
-        algorithm: spec.algorithm,
-        features: spec.features.clone(),
-        positive_label: spec.positive_label.clone(),
-        loss: spec.loss,
-        class_weights: spec.class_weights.clone(),
-        balance_classes: spec.balance_classes,
-        threshold: spec.threshold,
-        ..Spec::default()
-    }
+    let algorithm = spec.algorithm.and_then(|algorithm| {
+        let Settings { loss, one_vs_rest, .. } = algorithm.settings();
+        let settings = Settings { loss, one_vs_rest, ..Settings::default() };
+        Algorithm::parse_request(Some(algorithm.name()), settings).unwrap_or_default()
+    });
+    let classes = ClassSpec { probability_slope: None, ..spec.classes.clone() };
+    Spec { algorithm, features: spec.features.clone(), classes, ..Spec::default() }
 }
 
 /// Gives a spec with `keep_features` those of the version that it starts from.
 pub fn suit_to_version(
-    spec: Spec,
-    version: Option<VersionRecord>,
+    mut spec: Spec,
+    version: VersionRecord,
     samples: &mut Summary,
 ) -> Result<Spec> {
-    let Some(version) = version else {
-        refuse!(Invalid::field("keep_features", "needs an initial_version to take them from"));
-    };
-    if spec.features != FeatureSpec::default() || spec.positive_label.is_some() {
+    if spec.features != FeatureSpec::default() || spec.classes.positive_label.is_some() {
         refuse!(Invalid::field(
             "keep_features",
             "leaves no features or labels to set; unset those"
         ));
     }
     admit_to(&version, samples)?;
-    let positive_label = (version.classes.len() == 2).then(|| version.classes[1].clone());
+    spec.classes.positive_label =
+        Head::new(version.classes, Multiclass::OneVsRest).positive_label().cloned();
     let mut features = version.training.map(|training| training.spec.features).unwrap_or_default();
     features.ignored.retain(|name| samples.schema.contains_key(name));
     features.roles = version.roles;
-    Ok(Spec { features, positive_label, ..spec })
+    Ok(Spec { features, ..spec })
 }
 
 /// Checks that a version can read some samples as it is, and adds its other classes to them.

@@ -5,9 +5,11 @@
 mod active_job;
 mod backup;
 mod jobs;
+mod learn_call;
 mod learned_rows;
 mod learning;
 mod live;
+mod measure;
 mod merging;
 mod model;
 mod models;
@@ -18,6 +20,7 @@ mod queue;
 mod reporter;
 mod residents;
 mod retention;
+mod rows;
 mod serving;
 mod signature;
 mod transfer;
@@ -33,14 +36,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use jobs::{JobRef, JobRequest};
+pub use learn_call::Learned;
 pub use learned_rows::LearnedDay;
-pub use learning::Learned;
 pub use merging::MergeRequest;
-pub use models::{ModelView, NewModel};
+pub use models::{LiveView, ModelView, NewModel};
 pub use monitor::Monitor;
 pub use page::{Page, PageRequest};
 use parking_lot::{Mutex, RwLock};
-pub use serving::{Evaluated, OpenEvaluation, Prediction, Rows};
+pub use rows::Rows;
+pub use serving::{Evaluated, OpenEvaluation, Prediction};
 pub use signature::Signature;
 use tokio_util::sync::CancellationToken;
 pub use uploads::{OpenUpload, UploadHeader};
@@ -54,9 +58,9 @@ use self::prepared_cache::PreparedCache;
 use self::queue::Queue;
 use self::residents::Residents;
 use crate::error::{Error, Result};
-pub use crate::learn::Asked;
+pub use crate::model::Asked;
 pub use crate::store::{
-    Event, Failure, JobRecord, JobState, ModelRecord, RequestId, Retention, UploadRecord,
+    Event, Failure, JobOrder, JobRecord, JobState, ModelRecord, RequestId, Retention, UploadRecord,
     VersionRecord, restore,
 };
 use crate::store::{Store, Table};

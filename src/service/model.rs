@@ -8,10 +8,11 @@ use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use uuid::Uuid;
 
-use super::learning::Waiting;
+use super::learn_call::Waiting;
 use crate::data::Summary;
 use crate::error::{Error, Result, quote};
-use crate::store::{Change, ModelRecord, ModelTables, SegmentState, State, Store, Table};
+use crate::live::State;
+use crate::store::{Change, ModelRecord, ModelTables, SegmentState, Store, Table};
 
 /// Writers take turns, through [`Model::edit`]. Readers never wait for them to reach the disk.
 pub struct Model {

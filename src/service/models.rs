@@ -11,7 +11,7 @@ use super::versions::describe;
 use super::{Page, PageRequest, Service};
 use crate::data::{Declaration, FileLayout, Summary, check_name};
 use crate::error::{Error, Invalid, Result, quote, refuse};
-use crate::learn::{Figures, LearnSpec};
+use crate::live::{LearnSpec, ProgressFigures};
 use crate::store::{
     JobState, LogRecord, ModelRecord, Retention, SegmentState, Table, VersionRecord,
 };
@@ -27,8 +27,14 @@ pub struct NewModel {
 pub struct ModelView {
     pub record: Arc<ModelRecord>,
     pub serving: Option<VersionRecord>,
-    /// If it has learned since: its shape now, how it has done, and on how many rows.
-    pub live: Option<(VersionRecord, [Figures; 2], u64)>,
+    /// If it has learned since.
+    pub live: Option<LiveView>,
+}
+
+pub struct LiveView {
+    pub shape: VersionRecord,
+    pub figures: ProgressFigures,
+    pub learned_rows: u64,
 }
 
 /// An empty model that nobody can see yet.
@@ -93,16 +99,14 @@ impl Service {
         } else {
             None
         };
-        let live = state.map(|state| {
-            (
-                describe(state.version, &state.predictor),
-                state.progress.figures(state.predictor.task),
-                state.learned_rows,
-            )
+        let live = state.map(|state| LiveView {
+            shape: describe(&state),
+            figures: state.progress.figures(state.predictor().head.task()),
+            learned_rows: state.learned_rows,
         });
         let record = model.record();
         drop(edit);
-        self.make_room(&model);
+        self.residents.make_room(&model, &self.store);
         Ok(ModelView { record, serving, live })
     }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use crate::learn::Prepared;
+use crate::search::Prepared;
 use crate::store::{JobRecord, LogMark, LogRecord};
 
 const LIFE: Duration = Duration::from_secs(300);

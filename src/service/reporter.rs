@@ -9,8 +9,8 @@ use super::Service;
 use super::active_job::ActiveJob;
 use crate::data::{Batch, Samples};
 use crate::error::{Error, Result};
-use crate::learn::{Epoch, Observer, Trial};
 use crate::store::Event;
+use crate::train::{Epoch, Observer, Trial};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 const YIELD_INTERVAL: Duration = Duration::from_micros(300);

@@ -8,9 +8,9 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::Service;
 use super::model::Model;
 use crate::data::limits;
+use crate::store::Store;
 
 pub struct Residents {
     started: Instant,
@@ -38,8 +38,8 @@ impl Residents {
 
     /// Notes what a model takes now, and returns what they all do.
     pub fn weigh(&self, model: &Arc<Model>) -> usize {
-        let live = model.live.read().as_ref().map_or(0, |state| state.predictor.bytes());
-        let bytes = live + model.other.load().as_ref().map_or(0, |state| state.predictor.bytes());
+        let live = model.live.read().as_ref().map_or(0, |state| state.predictor().bytes());
+        let bytes = live + model.other.load().as_ref().map_or(0, |state| state.predictor().bytes());
         let mut ledger = self.ledger.lock();
         let before = match bytes {
             0 => ledger.models.remove(&model.tables.0),
@@ -54,31 +54,23 @@ impl Residents {
         model.other.store(None);
         self.weigh(model)
     }
-}
 
-impl Service {
     /// Call it when a model may have grown, and without holding its turn.
-    pub(super) fn make_room(&self, model: &Arc<Model>) {
+    pub fn make_room(&self, model: &Arc<Model>, store: &Store) {
         let budget = limits::MODEL_MEMORY.most();
-        self.residents.touch(model);
-        if self.residents.weigh(model) <= budget {
+        self.touch(model);
+        if self.weigh(model) <= budget {
             return;
         }
-        let mut others: Vec<_> = self
-            .residents
-            .ledger
-            .lock()
-            .models
-            .values()
-            .filter_map(|(model, _)| model.upgrade())
-            .collect();
+        let mut others: Vec<_> =
+            self.ledger.lock().models.values().filter_map(|(model, _)| model.upgrade()).collect();
         others.retain(|other| !Arc::ptr_eq(other, model));
         others.sort_by_cached_key(|other| other.last_used.load(Relaxed));
         for other in &others {
             let Some(mut edit) = other.try_edit() else { continue };
-            let saved = edit.commit_checkpoint(&self.store);
+            let saved = edit.commit_checkpoint(store);
             // Going some way under the budget spares the next calls this search.
-            if saved.is_ok() && self.residents.unload(other) <= budget - budget / 16 {
+            if saved.is_ok() && self.unload(other) <= budget - budget / 16 {
                 break;
             }
         }

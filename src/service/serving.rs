@@ -1,46 +1,21 @@
 //! Predicting and evaluating.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Service;
-use crate::data::{Batch, Task, limits};
+use super::{Rows, Service};
 use crate::error::Result;
 use crate::features::Coverage;
-use crate::learn::{Answer, Asked, Detail, Evaluation, Metrics, Predictor, Threshold};
-use crate::store::State;
+use crate::live::State;
+use crate::metrics::{Evaluation, Metrics};
+use crate::model::{self, Answer, Asked, Detail, Head, Threshold};
 
 /// A prediction with less work than this is over before another thread could have woken up.
 const INLINE_WORK: usize = 1 << 18;
 
-pub struct Rows {
-    pub batch: Batch,
-    /// Whether they came as columns, where one that is absent is a mistake and not a gap.
-    pub is_table: bool,
-    /// Fields that were sent without a value, which the batch may lack.
-    pub named: BTreeSet<String>,
-}
-
-impl Rows {
-    /// Each answer repeats a label, which may be far longer than its row.
-    pub(super) fn check_reply(&self, predictor: &Predictor) -> Result<()> {
-        let (rows, usual) = (self.batch.rows(), limits::USUAL_GROWTH * self.batch.bytes());
-        let check =
-            |label: usize| limits::EXPANSION.check((rows * (label + 64)).saturating_sub(usual));
-        check(limits::NAME_BYTES)
-            .or_else(|_| check(predictor.classes.iter().map(String::len).max().unwrap_or(0)))
-    }
-
-    pub(super) fn check(&self, predictor: &Predictor, coverage: &mut Coverage) -> Result<()> {
-        Ok(coverage.see(predictor.encoder.schema(), &self.batch, self.is_table, &self.named)?)
-    }
-}
-
 pub struct Prediction {
     pub version: u32,
     pub learned_rows: u64,
-    pub task: Task,
-    pub classes: Arc<Vec<String>>,
+    pub head: Head,
     pub asked: Asked,
     pub answers: Vec<Answer>,
     pub details: Vec<Detail>,
@@ -78,7 +53,7 @@ impl Service {
                 let state = live
                     .as_deref()
                     .filter(|state| state.is(number))
-                    .filter(|state| state.predictor.work(&rows.batch) < most_work(state))?;
+                    .filter(|state| state.predictor().work(&rows.batch) < most_work(state))?;
                 Some(predict(state, rows, asked))
             };
         self.residents.touch(&model);
@@ -91,7 +66,7 @@ impl Service {
         self.offload(move |service| {
             // Learn waits for this, unless waiting would take longer than the copy.
             let borrowed = borrow(&model.live.read(), &rows, |state| {
-                INLINE_WORK + 4 * state.predictor.bytes()
+                INLINE_WORK + 4 * state.predictor().bytes()
             });
             borrowed.unwrap_or_else(|| predict(&*service.state(&model, number)?, &rows, asked))
         })
@@ -105,26 +80,21 @@ impl Service {
         threshold: Option<Threshold>,
     ) -> Result<OpenEvaluation> {
         let state = self.state(&self.model(model)?, number)?;
-        let evaluation = Evaluation::new(&state.predictor.classes);
+        let evaluation = Evaluation::new(&state.predictor().head);
         Ok(OpenEvaluation { state, threshold, rows: 0, evaluation, coverage: Coverage::default() })
     }
 }
 
-fn predict(
-    State { version, learned_rows, predictor, .. }: &State,
-    rows: &Rows,
-    asked: Asked,
-) -> Result<Prediction> {
+fn predict(state: &State, rows: &Rows, asked: Asked) -> Result<Prediction> {
+    let predictor = state.predictor();
     let mut coverage = Coverage::default();
     rows.check(predictor, &mut coverage)?;
     rows.check_reply(predictor)?;
-    let (answers, details) = predictor.predict(&rows.batch, asked)?;
-    let (task, classes) = (predictor.task, predictor.classes.clone());
+    let (answers, details) = model::predict(predictor, &rows.batch, asked)?;
     Ok(Prediction {
-        version: *version,
-        learned_rows: *learned_rows,
-        task,
-        classes,
+        version: state.version,
+        learned_rows: state.learned_rows,
+        head: predictor.head.clone(),
         asked,
         answers,
         details,
@@ -138,16 +108,16 @@ impl OpenEvaluation {
     }
 
     pub fn append(&mut self, rows: &Rows) -> Result<()> {
-        rows.check(&self.state.predictor, &mut self.coverage)?;
+        rows.check(self.state.predictor(), &mut self.coverage)?;
         self.rows += rows.batch.rows();
-        self.evaluation.see_batch(&self.state.predictor, &rows.batch, self.threshold)
+        self.evaluation.add_batch(self.state.predictor(), &rows.batch, self.threshold)
     }
 
     pub fn finish(self, service: &Service) -> Result<Evaluated> {
         let Self { state, evaluation, coverage, rows, .. } = self;
         service.monitor.count_rows("evaluated", rows);
         let metrics = evaluation.finish()?;
-        coverage.check_complete(state.predictor.encoder.schema())?;
+        coverage.check_complete(state.predictor().encoder.schema())?;
         Ok(Evaluated {
             version: state.version,
             learned_rows: state.learned_rows,

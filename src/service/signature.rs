@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::Service;
 use crate::data::{Kind, Schema, Task, natural_order};
 use crate::error::Result;
-use crate::store::{ModelRecord, State};
+use crate::live::State;
+use crate::store::ModelRecord;
 
 pub struct Signature {
     pub task: Task,
@@ -51,14 +52,14 @@ impl Service {
         let model = self.model(model)?;
         let record = model.record();
         // Holding on to the encoder, and not a copy of its schema, would make Learn copy it.
-        let describe = move |State { version, predictor, .. }: &State| Signature {
-            task: predictor.task,
-            classes: predictor.classes.len(),
-            has_probabilities: predictor.has_probabilities(),
-            schema: predictor.encoder.schema().clone(),
+        let describe = move |state: &State| Signature {
+            task: state.predictor().head.task(),
+            classes: state.predictor().head.classes().len(),
+            has_probabilities: state.predictor().calibration.is_some(),
+            schema: state.predictor().encoder.schema().clone(),
             order: match &record.file_layout {
-                Some(layout) if *version == 0 => Arc::new(layout.columns.clone()),
-                _ => predictor.column_order.clone(),
+                Some(layout) if state.version == 0 => Arc::new(layout.columns.clone()),
+                _ => state.column_order.clone(),
             },
             record: record.clone(),
         };

@@ -1,11 +1,10 @@
 //! Exporting and importing models.
 
-use std::borrow::Cow;
-
 use super::Service;
 use crate::data::{Declaration, FileLayout};
 use crate::error::{Error, Result};
-use crate::store::{Export, VersionRecord};
+use crate::live::{Growth, State};
+use crate::store::{Export, VersionRecord, decode_export, encode_export};
 
 impl Service {
     /// A version, or else the live state.
@@ -18,25 +17,24 @@ impl Service {
             .records
             .get(&model.tables.versions().at(state.version))?
             .filter(|_| state.learned_rows == 0);
-        let (training, file_layout) =
-            (version.and_then(|version| version.training), model.record().file_layout.clone());
-        Export {
-            predictor: Cow::Borrowed(&state.predictor),
-            training,
-            file_layout,
+        encode_export(&Export {
+            learner: &state.learner,
+            column_order: state.column_order.clone(),
+            training: version.and_then(|version| version.training),
+            file_layout: model.record().file_layout.clone(),
             learn_spec: model.record().learn_spec,
-        }
-        .encode()
+        })
     }
 
     /// Creates the model if need be.
     pub fn import_model(&self, name: &str, bytes: &[u8]) -> Result<VersionRecord> {
-        let Export { predictor, training, file_layout, learn_spec } = Export::decode(bytes)?;
-        predictor.has_room_for((0, 0))?;
+        let Export { learner, column_order, training, file_layout, learn_spec } =
+            decode_export(bytes)?;
+        learner.check_growth(Growth::default())?;
         file_layout.iter().try_for_each(FileLayout::check)?;
         let serve = |mut edit: super::model::Edit| {
             edit.record.file_layout = file_layout.or(edit.record.file_layout.take());
-            self.add_given(edit, predictor.into_owned(), training, true)
+            self.add_given(edit, State::new(0, column_order, learner), training, true)
         };
         // A new model is committed together with its version, so a crash cannot leave it empty.
         let naming = self.naming.lock();
@@ -57,7 +55,7 @@ impl Service {
                 (model, version)
             }
         };
-        self.make_room(&model);
+        self.residents.make_room(&model, &self.store);
         Ok(version)
     }
 }

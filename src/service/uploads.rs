@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use super::model::{Edit, Model};
 use super::{Page, PageRequest, Service};
 use crate::data::{Batch, FileLayout, Summary};
-use crate::error::{Error, Invalid, Result, quote, refuse};
+use crate::error::{Error, Result, quote, refuse};
 use crate::store::{RequestId, SegmentState, SegmentWriter, Table, UploadRecord};
 
 /// What the first message of an upload says.
@@ -62,12 +62,7 @@ impl Service {
 
     pub fn commit_upload(&self, upload: OpenUpload) -> Result<UploadRecord> {
         let OpenUpload { model, header, summary, content_hash, segment } = upload;
-        if summary.schema.is_empty() {
-            let lacking = if summary.rows == 0 { "there are none" } else { "they have no columns" };
-            let problem =
-                format!("{lacking}; send rows with `values`, `sparse`, `text` or `fields`");
-            refuse!(Invalid::field("rows", problem));
-        }
+        summary.check_has_columns()?;
         // The long sync comes before the lock, so that other writers need not wait for it.
         let (created, request_id) = (SystemTime::now(), header.request_id);
         let mut upload = UploadRecord {
@@ -80,6 +75,7 @@ impl Service {
             ),
             content_hash,
             segment: segment.finish()?,
+            learned_rows_before: 0,
         };
         let mut edit = match self.admit_upload(&model, &upload) {
             Ok(Admission::New(edit)) => edit,
@@ -90,6 +86,7 @@ impl Service {
         };
         edit.record.last_upload += 1;
         upload.id = edit.record.last_upload;
+        upload.learned_rows_before = edit.record.log.rows;
         edit.record.file_layout = header.file_layout.or(edit.record.file_layout.take());
         edit.change.put(model.tables.uploads().at(upload.id), &upload)?;
         if let Some(request_id) = &upload.request_id {

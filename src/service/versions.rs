@@ -5,44 +5,52 @@ use std::time::SystemTime;
 use super::model::{Edit, Model};
 use super::{Page, PageRequest, Service};
 use crate::error::{Error, Result, quote, refuse};
-use crate::learn::{GivenWeights, Predictor};
-use crate::store::{LogMark, RequestId, ServingReceipt, State, Training, VersionRecord};
+use crate::live::State;
+use crate::model::GivenWeights;
+use crate::store::{LogMark, RequestId, ServingReceipt, Training, VersionRecord};
+use crate::train::Fitted;
 
 impl Edit<'_> {
+    /// Gives a state the next number, and stores it as that version.
     pub fn add_version(
         &mut self,
-        predictor: &Predictor,
+        state: &mut State,
         training: Option<Training>,
         mark: LogMark,
+        first_row_to_replay: u64,
     ) -> Result<VersionRecord> {
         let number = self.record.last_version + 1;
-        let version = VersionRecord { training, mark, ..describe(number, predictor) };
-        self.change.put(self.tables().predictors().at(number), predictor)?;
+        state.version = number;
+        let version = VersionRecord { training, mark, first_row_to_replay, ..describe(state) };
+        self.change.put(self.tables().weights().at(number), &state.learner)?;
         self.change.put(self.tables().versions().at(number), &version)?;
         self.record.last_version = number;
-        self.record.column_order = predictor.column_order.clone();
-        self.record.declared.task = Some(predictor.task);
+        self.record.column_order = state.column_order.clone();
+        self.record.declared.task = Some(state.predictor().head.task());
         Ok(version)
     }
 
     pub fn remove_version(&mut self, number: u32) {
-        self.change.remove(self.tables().predictors().at(number));
+        self.change.remove(self.tables().weights().at(number));
         self.change.remove(self.tables().versions().at(number));
         self.to_forget.push(number);
     }
 }
 
-pub fn describe(number: u32, predictor: &Predictor) -> VersionRecord {
+pub fn describe(state: &State) -> VersionRecord {
+    let predictor = state.predictor();
     VersionRecord {
-        number,
+        number: state.version,
         created: SystemTime::now(),
         schema: predictor.encoder.schema().clone(),
-        roles: predictor.encoder.roles().collect(),
-        classes: predictor.classes.to_vec(),
+        roles: predictor.encoder.roles(),
+        classes: predictor.head.classes().to_vec(),
         feature_count: predictor.encoder.feature_count() as u64,
-        has_probabilities: predictor.has_probabilities(),
+        has_probabilities: predictor.calibration.is_some(),
         training: None,
+        column_order: state.column_order.clone(),
         mark: LogMark::default(),
+        first_row_to_replay: 0,
     }
 }
 
@@ -54,25 +62,27 @@ impl Service {
     pub fn set_weights(&self, model: &str, given: GivenWeights) -> Result<VersionRecord> {
         let model = self.model(model)?;
         let edit = model.edit(&self.store)?;
-        let predictor = Predictor::from_weights(given, &edit.record.schema())?;
-        let version = self.add_given(edit, predictor, None, true)?;
-        self.make_room(&model);
+        let fitted = Fitted::given(given.into_predictor(&edit.record.schema())?);
+        let state = State::new(0, Default::default(), fitted.into());
+        let version = self.add_given(edit, state, None, true)?;
+        self.residents.make_room(&model, &self.store);
         Ok(version)
     }
 
-    /// Stores a predictor that no job made, and may serve it exactly as it is.
+    /// Stores a version that no job made, and may serve it exactly as it is.
     pub(super) fn add_given(
         &self,
         mut edit: Edit,
-        predictor: Predictor,
+        mut state: State,
         training: Option<Training>,
         promotes: bool,
     ) -> Result<VersionRecord> {
-        edit.record.admit(&predictor.shape())?;
-        let (turn, learned) = (edit.next_turn(), edit.record.log.mark());
-        let version = edit.add_version(&predictor, training, learned)?;
+        edit.record.admit(&state.predictor().shape())?;
+        let turn = edit.next_turn();
+        let version =
+            edit.add_version(&mut state, training, edit.record.log.mark(), edit.record.log.rows)?;
         if promotes {
-            edit.serve(State::new(version.number, predictor), turn)?;
+            edit.serve(state, turn)?;
         }
         self.prune(&mut edit)?;
         edit.commit(&self.store)?;
@@ -120,12 +130,12 @@ impl Service {
             ))),
             None => {}
         }
-        let (own, mut set_aside) = (self.version(&model, number)?.mark, 0);
-        let first_missed = own.rows;
+        let version = self.version(&model, number)?;
+        let mut set_aside = 0;
         let mark = if keeps_learned {
             LogMark { rows: edit.record.log.rows, set_aside: Vec::new() }
         } else {
-            own
+            version.mark
         };
         if mark != edit.record.log.mark() {
             let in_use = self.store.active_entries(&edit.record.log)?;
@@ -134,10 +144,10 @@ impl Service {
             set_aside = abandoned.map(|entry| entry.rows.end - entry.rows.start).sum();
             self.recount(&mut edit)?;
         }
-        let mut state = State::new(number, self.predictor(&model, number)?);
+        let mut state = self.version_state(&model, number)?;
         if keeps_learned {
             edit.record.admit(&edit.record.log.summary)?;
-            self.catch_up(&edit, &mut state, first_missed)?;
+            self.catch_up(&edit, &mut state, version.first_row_to_replay)?;
         }
         let turn = edit.next_turn();
         edit.serve(state, turn)?;
@@ -146,7 +156,7 @@ impl Service {
         }
         edit.commit(&self.store)?;
         drop(edit);
-        self.make_room(&model);
+        self.residents.make_room(&model, &self.store);
         Ok(set_aside)
     }
 
@@ -171,7 +181,7 @@ impl Service {
             .active_jobs_of(edit.model)
             .iter()
             .map(|job| job.record())
-            .find(|job| job.spec.initial_version == Some(number))?;
+            .find(|job| job.spec.initial_version() == Some(number))?;
         Some(format!("is where job {} starts from; wait for it or cancel it", job.id))
     }
 }

@@ -8,8 +8,8 @@ use super::page::bad_token;
 use super::{PageRequest, Service};
 use crate::error::{Error, Result};
 use crate::features::Feature;
-use crate::learn::{Curve, Plane, Units};
-use crate::store::State;
+use crate::live::State;
+use crate::model::{self, Curve, Plane, Units};
 
 const PAGE_BYTES: usize = 2 << 20;
 
@@ -39,9 +39,9 @@ impl Service {
             "" => (self.state(&model, request.version)?, 0),
             token => self.resume(&model, token)?,
         };
-        let predictor = &state.predictor;
+        let predictor = state.predictor();
         let strongest = (request.top > 0)
-            .then(|| predictor.strongest(request.top, request.label.as_deref()))
+            .then(|| model::strongest(predictor, request.top, request.label.as_deref()))
             .transpose()?;
 
         let (mut numbers, mut features, mut bytes, mut next_token) =
@@ -59,15 +59,15 @@ impl Service {
                 next_token = format!("{}.{}.{rank}", state.version, state.learned_rows);
                 // Later pages come from this state, however the live one moves on.
                 model.other.store(Some(state.clone()));
-                self.make_room(&model);
+                self.residents.make_room(&model, &self.store);
                 break;
             }
-            bytes += 2 * name.len() + 16 + size_of::<f64>() * predictor.classes.len().max(1);
+            bytes += 2 * name.len() + 16 + size_of::<f64>() * predictor.head.classes().len().max(1);
             numbers.push(number);
             features.push(feature);
         }
         Ok(WeightsPage {
-            planes: predictor.weights(&numbers, request.units),
+            planes: model::weights(predictor, &numbers, request.units),
             state,
             features,
             next_token,
@@ -80,7 +80,7 @@ impl Service {
         number: Option<u32>,
     ) -> Result<impl Iterator<Item = Curve> + use<>> {
         let state = self.state(&self.model(model)?, number)?;
-        Ok((0..).map_while(move |nth| state.predictor.curve(nth)))
+        Ok((0..).map_while(move |nth| model::curve(state.predictor(), nth)))
     }
 
     /// The state and the position that a page token names.

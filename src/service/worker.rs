@@ -16,8 +16,10 @@ use super::queue::Next;
 use super::reporter::{Reported, Reporter};
 use crate::data::limits;
 use crate::error::{Error, Result, list_quoted};
-use crate::learn::{Observer, Prepared, Room, Trained, choose};
-use crate::store::{JobRecord, JobState, State, Training, UploadRecord};
+use crate::live::State;
+use crate::search::{Prepared, Trained, Workspace, choose, train};
+use crate::store::{JobRecord, JobState, Replay, Training, UploadRecord};
+use crate::train::{MemoryBudget, Observer};
 
 impl Service {
     pub(super) fn start_workers(self: &Arc<Self>) -> Result<()> {
@@ -56,14 +58,14 @@ impl Service {
     }
 
     fn run(&self, job: &ActiveJob, pool: &ThreadPool) -> Result<()> {
-        let outcome = self.mark(job, JobState::Running).and_then(|()| {
+        let outcome = self.set_state(job, JobState::Running).and_then(|()| {
             let panicked = |_| Error::Internal("a job panicked".into());
             catch_unwind(AssertUnwindSafe(|| pool.install(|| self.train(job)))).map_err(panicked)?
         });
         match outcome {
             Err(Error::Cancelled) => return Ok(()),
             // A job that is found running at start-up is suspected of having killed the server.
-            Err(Error::ShuttingDown) => return self.mark(job, JobState::Queued),
+            Err(Error::ShuttingDown) => return self.set_state(job, JobState::Queued),
             _ => {}
         }
         let recovered = job.model.edit(&self.store).map(drop);
@@ -79,31 +81,39 @@ impl Service {
         });
         self.finish_job(job, &mut edit, state)?;
         drop(edit);
-        self.make_room(&job.model);
+        self.residents.make_room(&job.model, &self.store);
         Ok(())
     }
 
     /// Adds a job's version to an edit and, if it is to be served, teaches it what it has missed.
     fn keep(&self, job: &JobRecord, trained: Trained, edit: &mut Edit) -> Result<JobState> {
-        let Trained { mut predictor, spec, mut report, training_metrics, validation_metrics } =
-            trained;
+        let Trained { fitted, spec, mut report, training_metrics, validation_metrics } = trained;
         // Callers who send numbers by position must not be misread because a file's columns moved.
         let known: HashSet<_> = edit.record.column_order.iter().collect();
-        let is_unchanged = predictor.encoder.schema().keys().all(|name| known.contains(name));
-        predictor.column_order =
-            if is_unchanged { &edit.record.column_order } else { &job.column_order }.clone();
+        let is_unchanged =
+            fitted.predictor.encoder.schema().keys().all(|name| known.contains(name));
+        let column_order = if is_unchanged { &edit.record.column_order } else { &job.column_order };
+        let mut state = State::new(0, column_order.clone(), fitted.into());
         let training = Training {
             job: job.id,
             spec,
             metrics: training_metrics,
             validation: validation_metrics,
         };
-        let trained_on = job.learned.as_ref().map_or(0, |log| log.rows);
-        let version = edit.add_version(&predictor, Some(training), job.mark.clone())?.number;
+        let first_row = job.first_row_to_replay(&self.uploads(edit.model, &job.uploads)?);
+        let version =
+            edit.add_version(&mut state, Some(training), job.mark.clone(), first_row)?.number;
+        let mut replay = Replay::default();
         if job.promotes && job.place.turn > edit.record.serving_turn {
-            let mut state = State::new(version, predictor);
-            match self.catch_up(edit, &mut state, trained_on) {
-                Ok(()) => edit.serve(state, job.place.turn)?,
+            match self.catch_up(edit, &mut state, first_row) {
+                Ok(replayed_rows) => {
+                    replay.replayed_rows = replayed_rows;
+                    if job.learned.is_none() {
+                        replay.skipped_rows = edit.record.log.summary.rows - replayed_rows;
+                    }
+                    report.message += &describe(replay);
+                    edit.serve(state, job.place.turn)?;
+                }
                 Err(error) => {
                     report.message += &format!(
                         "; it is not served, as it cannot take the learned rows: {}",
@@ -112,10 +122,10 @@ impl Service {
                 }
             }
         }
-        Ok(JobState::Succeeded { version, promoted: edit.to_serve.is_some(), report })
+        Ok(JobState::Succeeded { version, promoted: edit.to_serve.is_some(), report, replay })
     }
 
-    fn mark(&self, job: &ActiveJob, state: JobState) -> Result<()> {
+    fn set_state(&self, job: &ActiveJob, state: JobState) -> Result<()> {
         let mut edit = job.model.edit_ignoring_log()?;
         let before = job.record();
         if before.state.is_finished() {
@@ -133,13 +143,13 @@ impl Service {
         let record = job.record();
         let uploads = self.uploads(&job.model, &record.uploads)?;
         let mut summary = summarise(&uploads, record.learned.as_ref());
-        let earlier = record
-            .spec
-            .initial_version
-            .map(|number| self.predictor(&job.model, number))
-            .transpose()?;
-        if let Some(kept) = earlier.as_ref().filter(|_| record.spec.keep_features) {
-            summary.add(&kept.shape());
+        let mut earlier = None;
+        if let Some(number) = record.spec.initial_version() {
+            let predictor = self.learner(&job.model, number)?.fitted.predictor;
+            if record.spec.keeps_features() {
+                summary.add(&predictor.shape());
+            }
+            earlier = Some(predictor);
         }
         let reporter = Reporter::new(self, job);
         let absent = columns_of_only_some(&uploads);
@@ -155,8 +165,9 @@ impl Service {
                 reporter: &reporter,
             })
         };
-        let room = Room::new(limits::JOB_MEMORY.most(), self.store.scratch());
-        let choice = choose(open, &summary, &record.spec, &room, &reporter)?;
+        let budget = MemoryBudget::new(limits::JOB_MEMORY.most(), self.store.scratch());
+        let workspace = Workspace { summary: &summary, budget: &budget, observer: &reporter };
+        let choice = choose(open, &record.spec, workspace)?;
         let prepared = match self
             .prepared
             .get(&record)
@@ -166,21 +177,26 @@ impl Service {
             None => {
                 // The old rows go first, so that both are never in memory at once.
                 self.prepared.clear();
-                Arc::new(Prepared::new(
-                    &open()?,
-                    &summary,
-                    &choice.spec,
-                    earlier.as_ref(),
-                    &room,
-                    &reporter,
-                )?)
+                Arc::new(Prepared::new(&open()?, &choice.spec, earlier.as_ref(), workspace)?)
             }
         };
         // Keeping the others would hold on to disk space.
         if prepared.is_in_memory() {
             self.prepared.keep(&record, &prepared);
         }
-        prepared.train(choice, earlier.as_ref(), &reporter)
+        train(&prepared, choice, earlier.as_ref(), &reporter)
+    }
+}
+
+/// The end of a job's message.
+fn describe(Replay { replayed_rows, skipped_rows }: Replay) -> String {
+    match (replayed_rows, skipped_rows) {
+        (0, 0) => String::new(),
+        (_, 0) => format!("; learned rows replayed on it: {replayed_rows}"),
+        _ => format!(
+            "; learned rows replayed on it: {replayed_rows}, and not replayed as they are older \
+             than its newest upload: {skipped_rows}"
+        ),
     }
 }
 

@@ -5,7 +5,8 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 
-pub const FORMAT: u16 = 1;
+/// That of all that is written. Samples, events and most records are the same in format 1.
+pub const FORMAT: u16 = 2;
 
 pub fn append(value: &impl Serialize, bytes: &mut Vec<u8>) -> Result<()> {
     let start = bytes.len();
@@ -27,12 +28,16 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     rmp_serde::from_slice(value).map_err(|error| Error::Damaged(error.to_string()))
 }
 
+pub fn is_format_1(bytes: &[u8]) -> bool {
+    bytes.starts_with(&1u16.to_le_bytes())
+}
+
 pub fn check_format(format: u16) -> Result<()> {
-    if format == FORMAT {
+    if (1..=FORMAT).contains(&format) {
         return Ok(());
     }
     Err(Error::NotReady(format!(
-        "the data is in format {format}, but this perceptd reads format {FORMAT}; upgrade it"
+        "the data is in format {format}, but this perceptd reads up to format {FORMAT}; upgrade it"
     )))
 }
 

@@ -1,8 +1,8 @@
 //! The layout of the data directory, and its lock.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{Read, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::io::Read;
+use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 
 use uuid::Uuid;
@@ -24,20 +24,26 @@ impl Directory {
     /// Creates the directory if need be. `None` if another process holds it.
     pub fn lock(root: &Path) -> Result<Option<Self>> {
         create_private(root)?;
-        let mut lock =
-            File::options().read(true).append(true).create(true).open(root.join("format"))?;
+        let mut lock = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(root.join("format"))?;
         // sled's own lock can outlast ours by a moment.
         let sled_is_free = || File::open(root.join("sled/db")).map_or(Ok(true), |db| try_lock(&db));
         if !try_lock(&lock)? || !sled_is_free()? {
             return Ok(None);
         }
         let mut format = String::new();
-        if lock.read_to_string(&mut format)? == 0 {
-            lock.write_all(format!("{FORMAT}\n").as_bytes())?;
-            lock.sync_all()?;
-        } else {
+        if lock.read_to_string(&mut format)? > 0 {
             let unreadable = |_| Error::Damaged("the file `format` does not hold a number".into());
             check_format(format.trim().parse().map_err(unreadable)?)?;
+        }
+        // This comes before any migration, so that an older perceptd never opens half of one.
+        if format.trim() != FORMAT.to_string() {
+            lock.write_all_at(format!("{FORMAT}\n").as_bytes(), 0)?;
+            lock.sync_all()?;
         }
         let directory = Self { root: root.into(), _lock: lock };
         create_private(&directory.samples())?;

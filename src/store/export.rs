@@ -1,49 +1,42 @@
 //! The file that carries a model to another server: eight magic bytes, then one stored value.
 
-use std::borrow::Cow;
-
-use serde::{Deserialize, Serialize};
-
-use super::{Training, codec};
-use crate::data::FileLayout;
+use super::{Export, codec, format_1};
 use crate::error::{Error, Invalid, Result};
-use crate::features::with_most_indices;
-use crate::learn::{LearnSpec, Predictor};
+use crate::features::blocks::with_most_indices;
+use crate::live::Learner;
 
 const MAGIC: &[u8] = b"PERCEPTD";
 
-#[derive(Serialize, Deserialize)]
-pub struct Export<'a> {
-    pub predictor: Cow<'a, Predictor>,
-    pub training: Option<Training>,
-    pub file_layout: Option<FileLayout>,
-    pub learn_spec: LearnSpec,
+pub fn encode_export(export: &Export<&Learner>) -> Result<Vec<u8>> {
+    let mut bytes = MAGIC.to_vec();
+    codec::append(export, &mut bytes)?;
+    Ok(bytes)
 }
 
-impl Export<'_> {
-    pub fn encode(&self) -> Result<Vec<u8>> {
-        let mut bytes = MAGIC.to_vec();
-        codec::append(self, &mut bytes)?;
-        Ok(bytes)
-    }
-
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let invalid = |problem: String| Error::from(Invalid::field("data", problem));
-        let value = bytes
-            .strip_prefix(MAGIC)
-            .ok_or_else(|| invalid("is not a file from ExportModel".into()))?;
-        let damaged = |cause: &str| {
-            invalid(format!("is damaged or cut short ({cause:.200}); export it again"))
-        };
-        // Every index has a weight somewhere in the file.
-        let decoded = with_most_indices(value.len() / size_of::<f32>(), || codec::decode(value));
-        let export: Self = decoded.map_err(|error| {
-            if let Error::Damaged(cause) = error { damaged(&cause) } else { error }
-        })?;
-        if export.predictor.is_sound() {
-            Ok(export)
-        } else {
-            Err(damaged("its parts do not fit together"))
+pub fn decode_export(bytes: &[u8]) -> Result<Export<Learner>> {
+    let Some(value) = bytes.strip_prefix(MAGIC) else {
+        return Err(Invalid::field("data", "is not a file from ExportModel").into());
+    };
+    // Every index has a weight somewhere in the file.
+    let decoded = with_most_indices(value.len() / size_of::<f32>(), || decode(value));
+    decoded.map_err(|error| match error {
+        Error::Damaged(cause) => {
+            let problem = format!("is damaged or cut short ({cause:.200}); export it again");
+            Invalid::field("data", problem).into()
         }
+        other => other,
+    })
+}
+
+fn decode(value: &[u8]) -> Result<Export<Learner>> {
+    let export: Export<Learner> = if codec::is_format_1(value) {
+        let old: format_1::Export = codec::decode(value)?;
+        old.convert().map_err(|cause| Error::Damaged(cause.into()))?
+    } else {
+        codec::decode(value)?
+    };
+    if !export.learner.is_sound() {
+        return Err(Error::Damaged("its parts do not fit together".into()));
     }
+    Ok(export)
 }

@@ -1,11 +1,12 @@
 //! Where each kind of record lives. No key is a prefix of another, and numbers sort in order.
 
 use std::marker::PhantomData;
+use std::time::SystemTime;
 
 use uuid::Uuid;
 
 use super::records::*;
-use crate::learn::Predictor;
+use crate::live::{Learner, State};
 
 /// Keys from here on hold what is large or plentiful. It is checked when it is read, not at start-up,
 /// and never changes under its key, so a lost write cannot pass for an older value.
@@ -69,6 +70,13 @@ impl<Id: KeyPart, T> Table<Id, T> {
 impl Table<Uuid, ModelRecord> {
     pub fn models() -> Self {
         Self::new(&[b"m"])
+    }
+}
+
+impl Table<u32, SystemTime> {
+    /// When the records had all been brought up to each format.
+    pub fn migrations() -> Self {
+        Self::new(&[b"f"])
     }
 }
 
@@ -145,7 +153,7 @@ impl ModelTables {
         self.table(b"v")
     }
 
-    pub fn predictors(self) -> Table<u32, Predictor> {
+    pub fn weights(self) -> Table<u32, Learner> {
         self.bulk(b"w")
     }
 }

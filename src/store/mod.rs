@@ -1,16 +1,19 @@
 //! Everything on disk: records and weights in sled, and samples in segment files.
 
 mod backup;
+mod change;
 mod codec;
 mod counter;
 mod database;
 mod directory;
 mod export;
+mod format_1;
 mod keys;
 mod log;
 mod records;
 mod reserve;
 mod segment;
+mod shared;
 mod snapshot;
 mod tree;
 mod writer;
@@ -19,11 +22,16 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 pub use backup::restore;
-pub use database::{Change, Database};
-pub use export::Export;
+pub use change::Change;
+pub use database::Database;
+pub use export::{decode_export, encode_export};
 pub use keys::{ModelTables, Table};
 pub use log::{Log, LogEntry};
-pub use records::*;
+pub use records::{
+    Event, EventRecord, Export, Failure, JobOrder, JobPlace, JobReceipt, JobRecord, JobState,
+    LogMark, LogRecord, ModelRecord, Replay, RequestId, Retention, Segment, SegmentState,
+    ServingReceipt, Training, UploadRecord, VersionRecord,
+};
 pub use segment::{SegmentWriter, StoredSamples};
 use uuid::Uuid;
 
@@ -44,6 +52,7 @@ impl Store {
         let Some(directory) = Directory::lock(path)? else { return Ok(None) };
         let store = Self { records: Database::open(path)?, backups: 0.into(), directory };
         store.directory.sync()?;
+        format_1::migrate(&store.records, &store.directory)?;
         store.directory.remove_partial()?;
         for segment in store.directory.segments()? {
             // Most likely a crash came just before its commit.

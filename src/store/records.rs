@@ -12,7 +12,10 @@ use uuid::Uuid;
 use super::LogEntry;
 use crate::data::{Declaration, FileLayout, Role, Schema, Summary, Task};
 use crate::error::{Error, Invalid};
-use crate::learn::{Epoch, LearnSpec, Metrics, Predictor, Progress, Report, Spec, Trial};
+use crate::live::LearnSpec;
+use crate::metrics::Metrics;
+use crate::search::{Report, Spec};
+use crate::train::{Epoch, Trial};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ModelRecord {
@@ -77,6 +80,9 @@ pub struct LogRecord {
     /// The live state is the checkpoint, or else the served version, plus the log from this byte.
     pub replay_from: u64,
     pub checkpoint: Option<Uuid>,
+    /// The revision of Learn's arithmetic that took the rows from `replay_from` on.
+    #[serde(default)]
+    pub revision: u32,
 }
 
 /// Which learned rows were in use at some moment.
@@ -104,22 +110,6 @@ impl LogRecord {
 
     pub fn is_set_aside(&self, entry: &LogEntry) -> bool {
         self.set_aside.iter().any(|rows| rows.contains(&entry.rows.start))
-    }
-}
-
-/// A version, and what it has learned since it began to be served.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct State {
-    /// 0 if the model began empty.
-    pub version: u32,
-    pub learned_rows: u64,
-    pub progress: Progress,
-    pub predictor: Predictor,
-}
-
-impl State {
-    pub fn new(version: u32, predictor: Predictor) -> Self {
-        Self { version, learned_rows: 0, progress: Progress::default(), predictor }
     }
 }
 
@@ -158,6 +148,9 @@ pub struct UploadRecord {
     /// With a request id, a hash of the rows that tells a retry from a mistake.
     pub content_hash: u64,
     pub segment: Segment,
+    /// How many rows the model had ever learned when it was stored.
+    #[serde(default)]
+    pub learned_rows_before: u64,
 }
 
 /// A finished segment file.
@@ -199,27 +192,63 @@ pub struct JobRecord {
     pub last_sequence: u64,
 }
 
+impl JobRecord {
+    /// The first learned row that its version is taught. Earlier ones were either among its samples
+    /// or are older than those, and may well be out of date.
+    pub fn first_row_to_replay(&self, uploads: &[UploadRecord]) -> u64 {
+        match &self.learned {
+            Some(log) => log.rows,
+            None => uploads.iter().map(|upload| upload.learned_rows_before).max().unwrap_or(0),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct JobPlace {
     pub model: Uuid,
     pub turn: u64,
 }
 
+/// What a job is asked to do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobOrder {
+    pub spec: Spec,
+    /// Ascending, or empty for all.
+    pub uploads: Vec<u32>,
+    pub includes_learned_rows: bool,
+    pub promotes: bool,
+}
+
 /// What was asked for under a request id.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct JobReceipt {
     pub job: Uuid,
-    pub spec: Spec,
-    pub uploads: Vec<u32>,
-    pub promotes: bool,
+    pub order: JobOrder,
+}
+
+/// What became of the learned rows that a job did not train on, when its version was served.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Replay {
+    pub replayed_rows: u64,
+    /// Those that were learned before its newest upload.
+    pub skipped_rows: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum JobState {
     Queued,
     Running,
-    Succeeded { version: u32, promoted: bool, report: Report },
-    Failed { message: String, cause: Failure },
+    Succeeded {
+        version: u32,
+        promoted: bool,
+        report: Report,
+        #[serde(default)]
+        replay: Replay,
+    },
+    Failed {
+        message: String,
+        cause: Failure,
+    },
     Cancelled,
 }
 
@@ -282,8 +311,12 @@ pub struct VersionRecord {
     pub feature_count: u64,
     pub has_probabilities: bool,
     pub training: Option<Training>,
+    /// The order in which it takes columns that are sent by position.
+    pub column_order: Arc<Vec<String>>,
     /// Where a rollback to it returns to.
     pub mark: LogMark,
+    /// It is taught the learned rows from this one on, unless it is served exactly.
+    pub first_row_to_replay: u64,
 }
 
 /// How a job or a merge made a version.
@@ -294,4 +327,14 @@ pub struct Training {
     pub spec: Spec,
     pub metrics: Metrics,
     pub validation: Option<Metrics>,
+}
+
+/// What an exported file holds. `L` is a learner, or a reference to one.
+#[derive(Serialize, Deserialize)]
+pub struct Export<L> {
+    pub learner: L,
+    pub column_order: Arc<Vec<String>>,
+    pub training: Option<Training>,
+    pub file_layout: Option<FileLayout>,
+    pub learn_spec: LearnSpec,
 }

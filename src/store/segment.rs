@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::directory::{PARTIAL_SUFFIX, segment_path, sync_directory};
 use super::{Log, LogEntry, Segment, UploadRecord, codec};
-use crate::data::{BLOCK_ROWS, Batch, Samples};
+use crate::data::{Batch, SCAN_ROWS, Samples};
 use crate::error::{Error, Result};
 
 /// Small enough to be read, checked and encoded without leaving the cache.
@@ -46,8 +46,8 @@ impl SegmentWriter {
         let mut start = 0;
         while start < batch.rows() {
             let (rows, bytes) = self.end();
-            // A frame that spanned two blocks would be read twice.
-            let room = BLOCK_ROWS - rows as usize % BLOCK_ROWS;
+            // A frame that spanned two scans would be read twice.
+            let room = SCAN_ROWS - rows as usize % SCAN_ROWS;
             let length = frame_rows.min(room).min(batch.rows() - start);
             let part = (length < batch.rows()).then(|| batch.slice(start..start + length));
             self.buffer.clear();

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use sled::IVec;
 
+use super::shared::Shared;
 use super::tree::{Chunks, Entry};
-use super::writer::Shared;
 use crate::error::Result;
 
 pub struct Snapshot {

@@ -2,16 +2,17 @@
 //! it reopens it after a failed write, and rewrites it to shed wasted room or unreadable pages.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
+use parking_lot::Mutex;
 
 use super::Change;
 use super::counter::Counter;
 use super::directory::{DATABASE, sync_directory};
 use super::reserve::{Reserve, free_bytes};
+use super::shared::Shared;
 use super::snapshot::Snapshot;
 use super::tree::{Chunks, Ledger, Tree};
 use crate::error::{Error, Result};
@@ -24,30 +25,6 @@ const REWRITTEN: &str = "sled.new";
 const REPLACED: &str = "sled.old";
 
 pub type Submission = (Change, Box<dyn FnOnce(Result<()>) + Send>);
-
-/// What readers share with the writer.
-pub struct Shared {
-    /// The tree, or why it is closed. The lock keeps a reader from seeing half of a record's chunks
-    /// replaced, and is not held during a commit's sync.
-    tree: RwLock<Result<Tree>>,
-    /// For each snapshot, the chunks that have been replaced since.
-    pub snapshots: Mutex<Vec<Weak<Mutex<Chunks>>>>,
-}
-
-impl Default for Shared {
-    fn default() -> Self {
-        Self { tree: RwLock::new(Err(Error::ShuttingDown)), snapshots: Mutex::default() }
-    }
-}
-
-impl Shared {
-    pub fn tree(&self) -> Result<MappedRwLockReadGuard<'_, Tree>> {
-        RwLockReadGuard::try_map_or_err(self.tree.read(), |tree| {
-            tree.as_ref().map_err(Error::clone)
-        })
-        .map_err(|(_, error)| error)
-    }
-}
 
 pub struct Writer {
     root: PathBuf,

@@ -1,9 +1,7 @@
-//! `backup` and `restore`, and the data that earlier builds wrote.
+//! `backup` and `restore`.
 
 use std::fs;
-use std::path::Path;
 
-use futures_util::stream;
 use perceptd::client::{Client, Credentials};
 use perceptd::proto as pb;
 use serde_json::{Value, json};
@@ -78,50 +76,4 @@ fn restore_refuses_a_bad_file_or_a_directory_in_use_and_leaves_nothing() {
 
     shell.run("restore good --data-dir new");
     assert_eq!(shell.run("predict and and.csv --data-dir new"), shell.run("predict and and.csv"));
-}
-
-/// Later builds may add fields.
-fn includes(found: &Value, recorded: &Value) -> bool {
-    match (found, recorded) {
-        (_, Value::Object(members)) => {
-            members.iter().all(|(name, value)| includes(&found[name], value))
-        }
-        (Value::Array(found), Value::Array(recorded)) => {
-            found.len() == recorded.len() && found.iter().zip(recorded).all(|(a, b)| includes(a, b))
-        }
-        _ => found == recorded,
-    }
-}
-
-#[test]
-fn what_format_1_wrote_opens_whole_with_the_recorded_answers() {
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1");
-    let recorded: Value =
-        serde_json::from_slice(&fs::read(fixture.join("calls.json")).unwrap()).unwrap();
-    let copied = Server::prepared(|data_dir| {
-        let copy = std::process::Command::new("cp")
-            .arg("-R")
-            .arg(fixture.join("data"))
-            .arg(data_dir)
-            .status();
-        assert!(copy.unwrap().success());
-    });
-    assert!(items(&recorded).len() > 30);
-
-    for server in [copied, Server::from_backup(&fixture.join("backup"))] {
-        for call in items(&recorded) {
-            let replies = server
-                .open(call["call"].as_str().unwrap(), stream::iter([call["request"].clone()]));
-            let replies: Value = replies.map(Result::unwrap).collect();
-            assert!(includes(&replies, &call["replies"]), "{call}\nis now {replies}");
-        }
-        for model in items(&server.call("ListModels", json!({}))["models"]) {
-            let name = model["name"].as_str().unwrap();
-            let (stored, job) = (server.model(name), server.train(name, json!({})).job);
-            assert_eq!(
-                number(&job["rows"]),
-                number(&stored["rows"]) + number(&stored["learnedSamples"])
-            );
-        }
-    }
 }

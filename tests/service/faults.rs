@@ -159,7 +159,7 @@ fn a_database_that_is_behind_or_gone_is_refused_and_nothing_is_deleted() {
     fs::write(database.join("db"), earlier).unwrap();
     for _ in 0..2 {
         Shell::new()
-            .fails(&serve_line(&server), &["damaged", "2 of its 3 commits", "perceptd restore"]);
+            .fails(&serve_line(&server), &["damaged", "3 of its 4 commits", "perceptd restore"]);
     }
     fs::remove_dir_all(database).unwrap();
     Shell::new().fails(&serve_line(&server), &["damaged", "perceptd restore"]);

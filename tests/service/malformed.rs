@@ -1,6 +1,7 @@
 //! Files whose checksums are right, but whose parts do not fit together.
 
 use std::fs;
+use std::path::Path;
 
 use serde_json::json;
 
@@ -65,17 +66,17 @@ fn an_export_whose_parts_do_not_fit_is_refused() {
     let (shell, rows) = (Shell::new(), "yes 1000:1\nno 2000:1\n");
     let forge = forger(&shell, "train original rows --algorithm perceptron", rows);
     let long_label = [&b"\xd9\xff"[..], &[b'x'; 255]].concat();
-    let unread_column = b"schema\x82\xa1v\x81\xa6Vector\xcf\xff\xff\xff\xff\xff\xff\xff\xff";
-    let nested = [&b"\x85\xa1x"[..], &[0x91; 100_000], b"\xc0\xa9predictor"].concat();
+    let nested = [&b"\x86\xa1x"[..], &[0x91; 100_000], b"\xc0\xa7learner"].concat();
 
     for (old, new) in [
         (&2000u64.to_le_bytes()[..], &1000u64.to_le_bytes()[..]),
-        (b"schema\x81", unread_column),
-        (b"\xa6sparse\xa6Sparse", b"\xa6sparse\xa6String"),
-        (b"name\xa6sparse", b"name\xa5other"),
+        (b"divisors\xc4\x08\0\0\x80?", b"divisors\xc4\x04"),
+        (b"added\xc4\0\xabnew_columns", b"added\xc4\x04\x07\0\0\0\xabnew_columns"),
+        (b"\xaaTwoClasses\x92\xa2no\xa3yes", b"\xaaTwoClasses\x93\xa2no\xa3yes\xa1z"),
+        (b"sparse\xc4\x02", b"sparse\xc4\x03\x80"),
         (b"\xa3yes", b"\xa2no"),
         (b"\xa3yes", &long_label),
-        (b"\x84\xa9predictor", &nested),
+        (b"\x85\xa7learner", &nested),
     ] {
         forge(old, new);
         shell.fails("import copy file", &["damaged"]);
@@ -90,10 +91,27 @@ fn an_export_whose_parts_do_not_fit_is_refused() {
 fn an_imported_mean_that_is_no_number_does_not_stop_learning() {
     let (shell, rows) = (Shell::new(), format!("x,label\n{}", "6,a\n8,b\n".repeat(3)));
     let forge = forger(&shell, "learn original rows", &rows);
-    // The count is 6, and the mean comes next.
-    let start = [&b"statistics\x91\x93\xcb"[..], &6f64.to_be_bytes(), b"\xcb"].concat();
-    forge(&[&start[..], b"\x40\x1c"].concat(), &[&start[..], b"\x7f\xf8"].concat());
+    let means = |mean: f64| [&b"means\xc4\x08"[..], &mean.to_le_bytes()].concat();
+    forge(&means(7.0), &means(f64::NAN));
 
     shell.run("import copy file");
     shell.run("learn copy rows");
+}
+
+#[test]
+fn an_export_of_format_1_whose_parts_do_not_fit_is_refused() {
+    let shell = Shell::new();
+    let exports = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1-checkpoints");
+    let file = fs::read(exports.join("exports/grown")).unwrap();
+
+    for (old, new) in [
+        (&b"kind\x81\xa6Vector\x02"[..], &b"kind\x81\xa6Vector\x03"[..]),
+        (b"kind\x81\xa6Vector\x02", b"kind\x81\xa6Vector\xcf\xff\xff\xff\xff\xff\xff\xff\xff"),
+        (b"name\xa3job", b"name\xa3age"),
+        (b"classes\x93\xa1b", b"classes\x92"),
+        (b"classes\x93\xa1b", b"classes\x93\xa1a"),
+    ] {
+        shell.write("file", [&file[..8], &forged(&file[8..], old, new)].concat());
+        shell.fails("import copy file", &["damaged"]);
+    }
 }

@@ -3,10 +3,11 @@
 use anyhow::{Context, Result, bail, ensure};
 use hashbrown::HashSet;
 
+use super::format::absent_columns;
 use super::header::Top;
 use super::numerals::Numerals;
 use super::truth::guess_task;
-use super::{Expected, FileOptions, TrainingColumns, absent_columns};
+use super::{Expected, FileOptions, TrainingColumns};
 use crate::data::{Kind, TEXT, Task};
 use crate::error::{list_quoted, quote};
 

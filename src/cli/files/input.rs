@@ -11,7 +11,7 @@ use flate2::bufread::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use memchr::memchr;
 
-use super::Splitter;
+use super::format::Splitter;
 use crate::data::Strings;
 
 const BUFFER_BYTES: usize = 256 << 10;

@@ -11,12 +11,13 @@ use hashbrown::HashMap;
 use prost_types::value::Kind as Json;
 use serde_json::{Map, Value};
 
+use super::format::{Format, Parser, absent_columns};
 use super::input::{Input, Lines, has_row};
 use super::numerals::Numerals;
 use super::truth::{guess_task, set_truth, set_weight};
-use super::{Expected, FileOptions, Format, Parser, absent_columns};
+use super::{Expected, FileOptions};
+use crate::cli::console::note;
 use crate::cli::layout::word;
-use crate::cli::note;
 use crate::data::{BatchBuilder, Cell, FileLayout, Kind, Strings, Task};
 use crate::error::quote;
 use crate::proto::Field;

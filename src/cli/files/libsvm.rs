@@ -6,12 +6,13 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use atoi::FromRadix10Checked;
 
+use super::format::{Format, Parser, absent_columns};
 use super::input::{Input, Lines, has_row};
 use super::numerals::Numerals;
 use super::truth::{guess_task, set_truth};
-use super::{Expected, FileOptions, Format, Parser, absent_columns};
+use super::{Expected, FileOptions};
+use crate::cli::console::note;
 use crate::cli::layout::word;
-use crate::cli::note;
 use crate::data::{BatchBuilder, Cell, SPARSE, Strings, Task};
 use crate::error::quote;
 

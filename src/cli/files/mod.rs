@@ -1,10 +1,11 @@
 //! Reads users' files as a stream of bulk columns.
 //!
-//! Each format looks at the head of the file, decides how to read it, and returns a [`Format`].
+//! Each format looks at the head of the file, decides how to read it, and returns a `Format`.
 //! What it assumed goes to standard error.
 
 mod columns;
 mod dialect;
+mod format;
 mod header;
 mod input;
 mod json_lines;
@@ -17,45 +18,14 @@ mod records;
 mod table;
 mod truth;
 
-use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 pub use options::{Expected, FileOptions, Purpose, TrainingColumns};
 pub use reader::Reader;
 
 use self::input::Input;
 use self::options::FileFormat;
-use crate::data::{BatchBuilder, FileLayout, Strings};
-
-/// A file that has been understood.
-struct Format {
-    splitter: Box<dyn Splitter>,
-    parser: Arc<dyn Parser>,
-    /// Every decision that affects what the rows become.
-    decisions: String,
-    layout: Option<FileLayout>,
-}
-
-/// Finds where rows begin and end, which only one thread can do.
-trait Splitter: Send {
-    /// Appends the next row's cells, or its line as one cell. Says whether there was a row.
-    fn split_row(&mut self, cells: &mut Strings) -> Result<bool>;
-
-    /// The line on which the last row began.
-    fn line(&self) -> u64;
-}
-
-/// Reads the values in rows, on many threads at once.
-trait Parser: Send + Sync {
-    fn add_row(&self, cells: &Strings, row: Range<usize>, batch: &mut BatchBuilder) -> Result<()>;
-
-    /// Finds the faults that show only once every row has been added.
-    fn finish(&self) -> Result<()> {
-        Ok(())
-    }
-}
 
 pub fn open(path: &Path, options: &FileOptions, expected: Expected) -> Result<Reader> {
     let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
@@ -83,8 +53,4 @@ fn guess_format(head: &str) -> FileFormat {
     } else {
         FileFormat::Csv
     }
-}
-
-fn absent_columns<'a>(names: impl IntoIterator<Item = &'a String>) -> anyhow::Error {
-    anyhow!("it lacks {}, which the model was trained on", crate::error::list_quoted(names))
 }

@@ -13,7 +13,7 @@ use tokio::task::JoinError;
 use tokio_stream::wrappers::ReceiverStream;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::Format;
+use super::format::Format;
 use super::records::Records;
 use super::truth::Recount;
 use crate::proto as pb;

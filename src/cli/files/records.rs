@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use anyhow::{Result, anyhow};
 
-use super::{Parser, Splitter};
-use crate::data::{BLOCK_ROWS, BatchBuilder, Strings};
+use super::format::{Parser, Splitter};
+use crate::data::{BatchBuilder, SCAN_ROWS, Strings};
 use crate::error::{Error, Invalid};
 use crate::proto as pb;
 
@@ -31,7 +31,7 @@ impl Records {
     ) -> Self {
         let (mut cells, mut rows) = (Strings::default(), Vec::new());
         let end = loop {
-            if rows.len() == BLOCK_ROWS || cells.bytes() >= CHUNK_BYTES {
+            if rows.len() == SCAN_ROWS || cells.bytes() >= CHUNK_BYTES {
                 break None;
             }
             let (first, row) = (cells.len(), earlier + rows.len());

@@ -7,14 +7,15 @@ use anyhow::{Result, anyhow, bail};
 
 use super::columns::{Columns, Use};
 use super::dialect::{Dialect, is_blank, tidy};
+use super::format::{Format, Parser, Splitter};
 use super::header::Top;
 use super::input::{Input, NOT_UTF8};
 use super::numerals::Numerals;
 use super::quotes::{Checked, QuoteCheck};
 use super::truth::{set_truth, set_weight};
-use super::{Expected, FileOptions, Format, Parser, Splitter};
+use super::{Expected, FileOptions};
+use crate::cli::console::note;
 use crate::cli::layout::{count, word};
-use crate::cli::note;
 use crate::data::{BatchBuilder, Cell, FileLayout, Kind, Strings};
 use crate::error::{Error, Invalid, list_quoted, quote};
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use maud::{Markup, html};
 
-use super::page::{bar, text};
+use super::widgets::{bar, text};
 use crate::cli::layout::percent;
 use crate::proto as pb;
 

@@ -7,6 +7,7 @@ mod page;
 mod regions;
 mod trial;
 mod weights;
+mod widgets;
 
 use std::fs::File;
 use std::io::Write;
@@ -16,8 +17,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use self::facts::Facts;
+use super::console::note;
 use super::files::FileOptions;
-use super::note;
 use crate::client::Client;
 
 #[derive(clap::Args)]

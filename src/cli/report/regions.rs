@@ -4,7 +4,7 @@ use anyhow::Result;
 use maud::{Markup, html};
 
 use super::chart::{Plot, Point, Scale, Spacing, colour};
-use super::page::{key, text};
+use super::widgets::{key, text};
 use crate::cli::layout::figure;
 use crate::client::Client;
 use crate::data::{BatchBuilder, Cell, Truth};

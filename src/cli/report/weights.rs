@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::chart::{Spacing, colour, lines};
 use super::facts::{Facts, Strongest};
-use super::page::{bar, cards, key, text};
+use super::widgets::{bar, cards, key, text};
 use crate::proto as pb;
 
 /// Of more classes, a chart has those that the number moves most.

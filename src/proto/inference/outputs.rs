@@ -102,7 +102,7 @@ impl ModelInferResponse {
         request: ModelInferRequest,
         outputs: Vec<(String, Output)>,
         is_raw: bool,
-        Prediction { version, classes, answers, details, .. }: &Prediction,
+        Prediction { version, head, answers, details, .. }: &Prediction,
     ) -> Self {
         // A model that has only learned has no version to ask for.
         let model_version = if *version == 0 { String::new() } else { version.to_string() };
@@ -112,7 +112,7 @@ impl ModelInferResponse {
             let labels = answers
                 .iter()
                 .take_while(|_| output == Output::Label)
-                .map(|answer| &classes[answer.class]);
+                .map(|answer| &head.classes()[answer.class]);
             let each_class = details.iter().flat_map(|detail| &detail.all_classes);
             let numbers: Vec<_> = match output {
                 Output::Label => Vec::new(),
@@ -140,7 +140,7 @@ impl ModelInferResponse {
                     ..Default::default()
                 });
             }
-            let (datatype, shape) = output.describe(answers.len() as i64, classes.len());
+            let (datatype, shape) = output.describe(answers.len() as i64, head.classes().len());
             let content_type = ParameterChoice::StringParam(
                 if output == Output::Label { "str" } else { "np" }.into(),
             );

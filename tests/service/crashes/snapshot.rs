@@ -19,7 +19,11 @@ pub fn snapshot(server: &Server, model: &str) -> Snapshot {
     };
     for job in items(&jobs["jobs"]) {
         let end = json!({"id": job["id"], "afterSequence": u64::MAX});
-        let job = server.call("WatchJob", end)["job"].take();
+        let mut job = server.call("WatchJob", end)["job"].take();
+        // These depend on whether a Learn or the job ended first.
+        for field in ["replayedRows", "skippedRows", "message"] {
+            job[field].take();
+        }
         assert_eq!(job["state"], "JOB_STATE_SUCCEEDED", "{job}");
         snapshot.insert(format!("the job of version {}", job["version"]), job);
     }

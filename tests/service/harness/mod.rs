@@ -4,12 +4,14 @@ mod command;
 mod rows;
 mod rpc;
 mod server;
+mod table;
 
 pub use command::Shell;
 pub use rows::*;
 pub use rpc::POOL;
 use serde_json::Value;
 pub use server::Server;
+pub use table::{Sample, Truth};
 use tonic::{Code, Status};
 
 /// One of the grpcurl bodies in `examples`.

@@ -24,6 +24,21 @@ impl Random {
         self.below(2_000_001) as f64 / 1e6 - 1.0
     }
 
+    /// With mean 0 and deviation 1.
+    pub fn normal(&mut self) -> f64 {
+        (0..12).map(|_| self.signed()).sum::<f64>() / 2.0
+    }
+
+    /// A position, drawn from the softmax of some logits.
+    pub fn choose(&mut self, logits: &[f64]) -> usize {
+        let mut left = self.signed().abs() * logits.iter().map(|logit| logit.exp()).sum::<f64>();
+        let is_reached = |logit: &f64| {
+            left -= logit.exp();
+            left <= 0.0
+        };
+        logits.iter().position(is_reached).unwrap_or(0)
+    }
+
     pub fn vector(&mut self, width: usize) -> Vec<f64> {
         (0..width).map(|_| self.signed()).collect()
     }

@@ -1,0 +1,177 @@
+//! What every kind of block can do.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Categories, Grid, Indices, Numbers, Running, Scratch, Words};
+use crate::data::{Kind, Values};
+use crate::features::{Affine, Feature, Part};
+use crate::kernel::Entry;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Block {
+    Numbers(Numbers),
+    Categories(Categories),
+    Words(Words),
+    Indices(Indices),
+    Grid(Grid),
+    Running(Running),
+}
+
+impl Block {
+    /// The column that it reads, or the first of a pair's.
+    pub fn column(&self) -> &str {
+        match self {
+            Self::Numbers(numbers) => &numbers.column,
+            Self::Categories(categories) => &categories.column,
+            Self::Words(words) => &words.column,
+            Self::Indices(indices) => &indices.column,
+            Self::Grid(grid) => &grid.first.input.column,
+            Self::Running(running) => &running.column,
+        }
+    }
+
+    pub fn second_column(&self) -> Option<&str> {
+        match self {
+            Self::Grid(Grid { second: Some(axis), .. }) => Some(&axis.input.column),
+            _ => None,
+        }
+    }
+
+    /// The kind of its [`column`](Self::column).
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Numbers(numbers) => numbers.kind,
+            Self::Categories(_) | Self::Words(_) => Kind::String,
+            Self::Indices(_) => Kind::Sparse,
+            Self::Grid(grid) => grid.first.input.kind,
+            Self::Running(running) => running.kind,
+        }
+    }
+
+    pub fn is_dense(&self) -> bool {
+        matches!(self, Self::Numbers(_))
+    }
+
+    /// How many features it has.
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Numbers(numbers) => numbers.kind.width(),
+            Self::Categories(categories) => categories.values.len(),
+            Self::Words(words) => words.terms.len(),
+            Self::Indices(indices) => indices.indices.len(),
+            Self::Grid(grid) => grid.len(),
+            Self::Running(running) => running.statistics.len(),
+        }
+    }
+
+    /// Whether its features are of about size 1, whatever the units of its column.
+    pub fn is_scaled(&self) -> bool {
+        match self {
+            Self::Numbers(numbers) => numbers.scaling.is_some(),
+            Self::Categories(_) | Self::Grid(_) => true,
+            Self::Words(words) => words.is_scaled(),
+            Self::Indices(indices) => indices.is_scaled,
+            Self::Running(running) => running.is_scaled,
+        }
+    }
+
+    /// Whether its parts fit together, which those from a file might not.
+    pub fn is_sound(&self) -> bool {
+        match self {
+            Self::Numbers(numbers) => numbers.is_sound(),
+            Self::Categories(_) | Self::Grid(_) => true,
+            Self::Words(words) => words.is_sound(),
+            Self::Indices(indices) => indices.is_sound(),
+            Self::Running(running) => running.is_sound(),
+        }
+    }
+
+    /// Appends a row's sparse features. Says whether the row has a term that could be added.
+    #[inline(always)]
+    pub fn encode_sparse(
+        &self,
+        [column, second_column]: [Option<&Values>; 2],
+        row: usize,
+        scratch: &mut Scratch,
+        entries: &mut Vec<Entry>,
+    ) -> bool {
+        match (self, column) {
+            (Self::Categories(categories), Some(Values::Strings(values))) => {
+                categories.encode(values.get(row), entries)
+            }
+            (Self::Words(words), Some(Values::Strings(texts))) => {
+                words.encode(texts.get(row), scratch, entries)
+            }
+            (Self::Indices(indices), Some(Values::Sparse(sparse))) => {
+                indices.encode(sparse, row, entries)
+            }
+            (Self::Grid(grid), _) => {
+                grid.encode([column, second_column], row, entries);
+                false
+            }
+            (Self::Running(running), Some(values)) => {
+                running.encode(values, row, entries);
+                false
+            }
+            _ => false,
+        }
+    }
+
+    /// Gives features to a row's new terms, unless `is_taken` says that another block has them.
+    pub fn observe_terms(
+        &mut self,
+        values: &Values,
+        row: usize,
+        scratch: &mut Scratch,
+        is_taken: impl Fn(&Part) -> bool,
+    ) {
+        match (self, values) {
+            (Self::Categories(categories), Values::Strings(values)) => {
+                categories.observe(values.get(row), is_taken);
+            }
+            (Self::Words(words), Values::Strings(texts)) => {
+                words.observe(texts.get(row), scratch, is_taken);
+            }
+            (Self::Indices(indices), Values::Sparse(sparse)) => {
+                indices.observe(sparse, row, is_taken);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn feature(&self, id: usize) -> Feature {
+        let part = match self {
+            Self::Numbers(numbers) => Part::number(numbers.kind, id),
+            Self::Categories(categories) => Part::Category(categories.values.term(id).into()),
+            Self::Words(words) => words.part(id),
+            Self::Indices(indices) => Part::Index(indices.indices.index(id)),
+            Self::Grid(grid) => Part::Cell(grid.bins(id)),
+            Self::Running(running) => running.part(id),
+        };
+        Feature { column: self.column().into(), part }
+    }
+
+    /// The inverse of [`feature`](Self::feature). A cell has no id, as two grids can share its bins.
+    pub fn id(&self, part: &Part) -> Option<usize> {
+        match (self, part) {
+            (Self::Numbers(numbers), _) => part.position(numbers.kind),
+            (Self::Categories(categories), Part::Category(value)) => {
+                categories.values.id(value).map(|id| id as usize)
+            }
+            (Self::Words(words), _) => words.id(part),
+            (Self::Indices(indices), &Part::Index(index)) => indices.indices.id(index),
+            (Self::Running(running), _) => running.id(part),
+            _ => None,
+        }
+    }
+
+    /// How a feature comes from the number that was sent.
+    pub fn scaling(&self, id: usize) -> Affine {
+        match self {
+            Self::Numbers(Numbers { scaling: Some(scaling), .. }) => scaling.at(id),
+            Self::Indices(indices) => indices.scaling(id),
+            Self::Running(running) => running.scaling(id),
+            _ => Affine::IDENTITY,
+        }
+    }
+}

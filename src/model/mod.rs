@@ -1,0 +1,19 @@
+//! What answers for a row: a head, planes and a calibration. It never knows how it was trained.
+
+mod calibration;
+mod explain;
+mod given;
+mod head;
+mod planes;
+mod predictor;
+mod top;
+mod weights;
+
+pub use calibration::{Calibration, Threshold, softmax};
+pub use explain::{Asked, Detail, predict};
+pub use given::{GivenWeights, Plane, given_planes};
+pub use head::{Answer, Head, Multiclass, PlaneTargets, Target};
+pub use planes::{PlaneSource, Planes, Scorer, check_size};
+pub use predictor::{Assessor, Predictor, Scored};
+pub use top::greatest;
+pub use weights::{Curve, PlaneCurve, Units, curve, strongest, weights};

@@ -1,0 +1,150 @@
+//! The scores of rows that were kept out of training, and what they say about a model.
+
+use super::{ClassSpec, Workspace};
+use crate::data::Samples;
+use crate::error::Result;
+use crate::kernel::vectorised;
+use crate::metrics::{Evaluation, Metric, Metrics, Reading};
+use crate::model::{Calibration, Head, Planes, Scored, Scorer};
+use crate::train::{ClassWeights, Dataset, Encoding, Fitted, Objective, Observer, ScoredRows};
+
+/// Fewer rows than this say too little about how far a score can be trusted.
+const LEAST_ROWS_TO_CALIBRATE: usize = 30;
+
+pub struct HeldOut {
+    head: Head,
+    class_weights: ClassWeights,
+    /// Each has its own weight, without its class's.
+    rows: ScoredRows,
+}
+
+/// How one model did, for comparing with another on the same rows.
+pub struct ValidationScore {
+    pub metric: Metric,
+    pub value: f64,
+    /// Each row's weighted log loss or squared error.
+    losses: Vec<f64>,
+}
+
+impl HeldOut {
+    pub fn score(
+        data: &Dataset,
+        planes: &Planes,
+        gain: f64,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        let mut rows = ScoredRows::default();
+        let mut scorer = Scorer::default();
+        data.scan(0..data.rows, |examples| {
+            observer.advance(0)?;
+            vectorised!(simd => for example in examples.counted() {
+                let scores = scorer.score(simd, planes, gain, example.row);
+                rows.push(example.target, data.own_weight(&example), scores);
+            });
+            Ok(())
+        })?;
+        Ok(Self { head: data.head.clone(), class_weights: data.class_weights.clone(), rows })
+    }
+
+    pub fn join(mut self, other: Self) -> Self {
+        self.rows.append(other.rows);
+        self
+    }
+
+    /// The slope of honest probabilities, if these rows can tell.
+    pub fn slope(&self) -> Option<f64> {
+        if self.head.is_number() || self.rows.len() < LEAST_ROWS_TO_CALIBRATE {
+            return None;
+        }
+        Some(self.rows.winsorised(&self.head).best_slope(&self.head, &self.class_weights))
+    }
+
+    pub fn metrics(&self, calibration: Option<&Calibration>, threshold: f64) -> Metrics {
+        measure(&self.rows, &self.head, calibration, threshold)
+    }
+
+    /// By the named metric, or else the default. Absurd scores count as merely bad ones.
+    pub fn validation_score(&self, metric: Option<Metric>) -> ValidationScore {
+        let head = &self.head;
+        let metric = metric.unwrap_or(Metric::default_for(head));
+        let rows = self.rows.winsorised(head);
+        let mut losses = Vec::with_capacity(rows.len());
+        if head.is_number() {
+            for row in rows.iter() {
+                let error = row.scores[0] - row.target.number();
+                losses.push(row.weight * error * error);
+            }
+        } else {
+            let calibration =
+                self.class_weights.calibration(rows.best_slope(head, &self.class_weights));
+            let mut logs = Vec::new();
+            for row in rows.iter() {
+                calibration.log_probabilities(row.scores, &mut logs);
+                losses.push(-row.weight * logs[row.target.class()]);
+            }
+        }
+        let mean = losses.iter().sum::<f64>() / rows.iter().map(|row| row.weight).sum::<f64>();
+        let value = match metric {
+            Metric::LogLoss => mean,
+            Metric::Rmse => mean.sqrt(),
+            _ => metric.of(&measure(&rows, head, None, 0.0), head).unwrap_or_default(),
+        };
+        ValidationScore { metric, value, losses }
+    }
+}
+
+fn measure(
+    rows: &ScoredRows,
+    head: &Head,
+    calibration: Option<&Calibration>,
+    threshold: f64,
+) -> Metrics {
+    let mut evaluation = Evaluation::new(head);
+    let mut logs = Vec::new();
+    for row in rows.iter() {
+        if let Some(calibration) = calibration {
+            calibration.log_probabilities(row.scores, &mut logs);
+        }
+        let scored = Scored { scores: row.scores, log_probabilities: &logs };
+        evaluation.add(Reading::new(head, scored, threshold, row.target), row.weight);
+    }
+    evaluation.metrics()
+}
+
+impl ValidationScore {
+    /// On the default metrics, it must be ahead by this many standard errors of the rows'
+    /// differences. On another any lead will do, and those settle a tie.
+    pub fn beats(&self, other: &Self, standard_errors: f64) -> bool {
+        if !matches!(self.metric, Metric::LogLoss | Metric::Rmse) && self.value != other.value {
+            return (self.value < other.value) == (self.metric == Metric::Mae);
+        }
+        let gains = || other.losses.iter().zip(&self.losses).map(|(theirs, ours)| theirs - ours);
+        let total: f64 = gains().sum();
+        let mean = total / self.losses.len() as f64;
+        let variance_of_total: f64 = gains().map(|gain| (gain - mean) * (gain - mean)).sum();
+        // Among very many rows, a gain can be certain and still not worth having.
+        let worthwhile = standard_errors * 1e-3 * other.losses.iter().sum::<f64>();
+        total > (standard_errors * variance_of_total.sqrt()).max(worthwhile)
+    }
+}
+
+/// Fits a version's probabilities on rows that it has not seen, and measures it on them. `classes`
+/// says where its threshold lies.
+pub fn validate(
+    fitted: &mut Fitted,
+    samples: &dyn Samples,
+    classes: &ClassSpec,
+    workspace: Workspace,
+) -> Result<Metrics> {
+    let Fitted { predictor, objective, .. } = fitted;
+    let class_weights = objective.class_weights.clone();
+    let encoding = Encoding::new(&predictor.encoder, &predictor.head, &class_weights);
+    let data = Dataset::encode(samples, &encoding.only_to_score(), workspace.budget)?;
+    let held_out = HeldOut::score(&data, &predictor.planes, predictor.gain, workspace.observer)?;
+    if let Some(slope) = held_out.slope() {
+        predictor.calibration = Some(class_weights.calibration(slope));
+        predictor.threshold = predictor.threshold(classes.threshold)?;
+        *objective = Objective::adopt(predictor, None, class_weights);
+    }
+    Ok(held_out.metrics(predictor.calibration.as_ref(), predictor.threshold))
+}

@@ -1,0 +1,158 @@
+//! From samples to encoded rows, which several jobs may share.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Spec;
+use super::split::Groups;
+use crate::data::{Batch, Complement, Samples, Summary};
+use crate::error::{Invalid, Result, refuse};
+use crate::features::{Encoder, FeatureSpec, fit_encoder};
+use crate::model::{Head, Predictor, check_size};
+use crate::train::{ClassWeights, Dataset, Encoding, MemoryBudget, Observer};
+
+/// What every step of a job works with.
+#[derive(Clone, Copy)]
+pub struct Workspace<'a> {
+    /// What all the job's samples hold.
+    pub summary: &'a Summary,
+    pub budget: &'a MemoryBudget,
+    pub observer: &'a dyn Observer,
+}
+
+/// Samples encoded for training. Jobs whose specs have the same recipe can share it.
+pub struct Prepared {
+    pub(super) recipe: Recipe,
+    pub(super) encoder: Arc<Encoder>,
+    pub(super) data: Dataset,
+    pub(super) held_out: Option<Dataset>,
+}
+
+/// The parts of a spec that decide how samples are prepared.
+#[derive(Clone, PartialEq)]
+pub struct Recipe {
+    pub features: FeatureSpec,
+    pub head: Head,
+    class_weights: ClassWeights,
+    split: Option<Split>,
+    inheritance: Inheritance,
+}
+
+#[derive(Clone, PartialEq)]
+struct Split {
+    fraction: f64,
+    seed: u64,
+}
+
+/// What the encoder takes from the version that the job starts from.
+#[derive(Clone, PartialEq)]
+enum Inheritance {
+    Nothing,
+    Grids { version: u32 },
+    Everything,
+}
+
+impl Recipe {
+    pub fn of(spec: &Spec, summary: &Summary) -> Result<Self> {
+        let head = spec.classes.head(summary)?;
+        let has_grids = spec.features.bins.is_some() || !spec.features.pairs.is_empty();
+        let seed = spec.schedule.seed();
+        Ok(Self {
+            features: spec.features.clone(),
+            class_weights: spec.classes.class_weights(&head, |label| summary.labels[label]),
+            head,
+            split: spec.validation.fraction.map(|fraction| Split { fraction, seed }),
+            inheritance: match spec.initial_version() {
+                _ if spec.keeps_features() => Inheritance::Everything,
+                Some(version) if has_grids => Inheritance::Grids { version },
+                _ => Inheritance::Nothing,
+            },
+        })
+    }
+}
+
+impl Prepared {
+    /// `earlier` is the version that the spec starts from.
+    pub fn new(
+        samples: &dyn Samples,
+        spec: &Spec,
+        earlier: Option<&Predictor>,
+        workspace: Workspace,
+    ) -> Result<Self> {
+        let recipe = Recipe::of(spec, workspace.summary)?;
+        let Some(Split { fraction, seed }) = recipe.split else {
+            return Self::of_parts(samples, None, recipe, earlier, workspace);
+        };
+        let ignored = &recipe.features.ignored;
+        let held_out = Groups::of(samples, &recipe.head, ignored, seed)?
+            .hold_out(samples, fraction, ignored)?;
+        if held_out.rows.is_empty() {
+            let problem = "holds out no row of so few distinct ones; raise it or unset it";
+            refuse!(Invalid::field("validation_fraction", problem));
+        }
+        Self::of_parts(&Complement(&held_out), Some(&held_out), recipe, earlier, workspace)
+    }
+
+    /// Unless one is kept, the encoder is fitted on `training` alone.
+    pub(super) fn of_parts(
+        training: &dyn Samples,
+        held_out: Option<&dyn Samples>,
+        recipe: Recipe,
+        earlier: Option<&Predictor>,
+        Workspace { summary, budget, observer }: Workspace,
+    ) -> Result<Self> {
+        observer.begin_pass(None);
+        let planes = recipe.head.planes();
+        let encoder = match earlier {
+            Some(earlier) if recipe.inheritance == Inheritance::Everything => {
+                earlier.encoder.clone()
+            }
+            _ => {
+                let earlier = earlier.map(|earlier| &*earlier.encoder);
+                let samples = Counted(training);
+                Arc::new(fit_encoder(&samples, &summary.schema, &recipe.features, planes, earlier)?)
+            }
+        };
+        check_size(planes, encoder.feature_count())?;
+        observer.begin_pass(None);
+        let encoding = || Encoding::new(&encoder, &recipe.head, &recipe.class_weights);
+        let data = Dataset::encode(training, &encoding(), budget)?;
+        let to_score = |rows| Dataset::encode(rows, &encoding().only_to_score(), budget);
+        let held_out = held_out.map(to_score).transpose()?;
+        Ok(Self { recipe, encoder, data, held_out })
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        self.held_out.iter().chain([&self.data]).all(|data| data.shards.is_in_memory())
+    }
+
+    /// Whether preparing the same samples for this spec would give the same result.
+    pub fn suits(&self, summary: &Summary, spec: &Spec, earlier: Option<&Predictor>) -> bool {
+        if !Recipe::of(spec, summary).is_ok_and(|recipe| recipe == self.recipe) {
+            return false;
+        }
+        match earlier {
+            Some(earlier) if spec.keeps_features() => earlier.encoder.is_same(&self.encoder),
+            _ => true,
+        }
+    }
+}
+
+/// Leaves out rows of weight 0, which must not shape the encoder either.
+struct Counted<'a>(&'a dyn Samples);
+
+impl Samples for Counted<'_> {
+    fn rows(&self) -> usize {
+        self.0.rows()
+    }
+
+    fn scan(&self, rows: Range<usize>, visit: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()> {
+        self.0.scan(rows, &mut |batch| {
+            if batch.weights().is_none_or(|weights| weights.iter().all(|weight| weight > 0.0)) {
+                return visit(batch);
+            }
+            let kept = (0..batch.rows()).filter(|&row| batch.weight(row) > 0.0);
+            visit(&batch.take(&Vec::from_iter(kept.map(|row| row..row + 1))))
+        })
+    }
+}

@@ -1,0 +1,31 @@
+//! Rows that a call has sent.
+
+use std::collections::BTreeSet;
+
+use crate::data::{Batch, limits};
+use crate::error::Result;
+use crate::features::Coverage;
+use crate::model::Predictor;
+
+pub struct Rows {
+    pub batch: Batch,
+    /// Whether they came as columns, where one that is absent is a mistake and not a gap.
+    pub is_table: bool,
+    /// Fields that were sent without a value, which the batch may lack.
+    pub named: BTreeSet<String>,
+}
+
+impl Rows {
+    /// Each answer repeats a label, which may be far longer than its row.
+    pub(super) fn check_reply(&self, predictor: &Predictor) -> Result<()> {
+        let (rows, usual) = (self.batch.rows(), limits::USUAL_GROWTH * self.batch.bytes());
+        let check =
+            |label: usize| limits::EXPANSION.check((rows * (label + 64)).saturating_sub(usual));
+        check(limits::NAME_BYTES)
+            .or_else(|_| check(predictor.head.classes().iter().map(String::len).max().unwrap_or(0)))
+    }
+
+    pub(super) fn check(&self, predictor: &Predictor, coverage: &mut Coverage) -> Result<()> {
+        Ok(coverage.see(predictor.encoder.schema(), &self.batch, self.is_table, &self.named)?)
+    }
+}

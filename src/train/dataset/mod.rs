@@ -1,0 +1,11 @@
+//! Encoded samples, ready for any number of epochs.
+
+mod budget;
+mod encoded;
+mod shard;
+mod shards;
+mod spill;
+
+pub use budget::MemoryBudget;
+pub use encoded::Dataset;
+pub use shard::{Encoding, Example, Examples, Shard};

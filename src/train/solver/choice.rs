@@ -1,0 +1,35 @@
+//! Which solver suits some data.
+
+use super::Problem;
+use super::dual::dual_solver;
+use super::lbfgs::Lbfgs;
+use crate::error::Result;
+use crate::model::Planes;
+use crate::train::Dataset;
+use crate::train::trainer::Trainer;
+
+/// The dual keeps a variable for each row and plane.
+const MOST_DUAL_VARIABLES: usize = 1 << 26;
+
+/// `near` is a solution to a similar problem, which L-BFGS can start from.
+pub fn solver<'a>(
+    problem: Problem,
+    data: &'a Dataset,
+    near: Option<&Planes>,
+) -> Result<Box<dyn Trainer + 'a>> {
+    // Coordinate steps are long when the penalty outweighs one row's curvature, or when rows share
+    // few features, as texts do.
+    let row_curvature = problem.loss.curvature() * data.mean_weight() * data.mean_squared_norm;
+    let has_short_rows = data.mean_squared_norm <= 4.0;
+    let is_wide = data.widths.total() >= data.rows / if has_short_rows { 4 } else { 1 };
+    let is_well_conditioned = row_curvature / problem.l2 <= if is_wide { 1e4 } else { 4.0 };
+    let is_small = data.rows * data.head.planes() <= MOST_DUAL_VARIABLES;
+    if data.widths.sparse > 0 && is_small && is_well_conditioned {
+        return Ok(dual_solver(problem, data));
+    }
+    let start = match near {
+        Some(planes) => planes.clone(),
+        None => data.constant_planes(problem.loss, problem.is_softmax),
+    };
+    Ok(Box::new(Lbfgs::new(problem, data, start)?))
+}

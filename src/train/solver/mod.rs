@@ -1,0 +1,9 @@
+//! Minimises Σ loss + ½·l2·‖w‖² for a smooth loss, with no learning rate. The bias is not penalised.
+
+mod choice;
+mod dual;
+mod lbfgs;
+mod problem;
+
+pub use choice::solver;
+pub use problem::Problem;
