@@ -24,11 +24,12 @@ pub struct Drift {
 }
 
 impl Drift {
-    /// `weight` is at most 1, so that no one row can speak for a window.
-    pub fn add(&mut self, gradients: &[f64], weight: f64) {
+    /// Counts `scale` × a row's gradients. `weight` is at most 1, so that no one row can speak for a window.
+    pub fn add(&mut self, gradients: &[f64], scale: f64, weight: f64) {
         self.rows += weight;
         self.sums.resize(gradients.len(), 0.0);
         for (sum, gradient) in self.sums.iter_mut().zip(gradients) {
+            let gradient = scale * gradient;
             *sum += weight * gradient;
             self.sum_of_squares += weight * gradient * gradient;
         }

@@ -267,7 +267,8 @@ impl Optimiser {
             for gradient in gradients.iter_mut() {
                 *gradient = (*gradient / unit).clamp(-OUTLIER_DEVIATIONS, OUTLIER_DEVIATIONS);
             }
-            self.drift.add(gradients, weight.min(1.0));
+            // Only an error of regression is measured by its unit.
+            self.drift.add(gradients, if head.is_number() { 1.0 } else { unit }, weight.min(1.0));
             for gradient in gradients.iter_mut() {
                 *gradient *= -weight;
                 steps.weights.push(*gradient as f32);
@@ -299,14 +300,17 @@ impl Optimiser {
         }
     }
 
-    /// Raises the rates of the columns that have moved, as far as the window's errors call for.
+    /// Raises the rates of the biases and of columns that have moved, as far as the errors call for.
     fn end_window(&mut self, last_row: &RowBuffer, loss: Loss) {
         let agreement = self.drift.end_window();
         let moved_squares = squares_at_rate((0.25 * agreement).clamp(FLOOR_RATE, MOVED_RATE), loss);
-        for feature in self.preconditioner.end_window(last_row.row(0)) {
-            for plane in 0..self.squares.count() {
+        let moved = self.preconditioner.end_window(last_row.row(0));
+        for plane in 0..self.squares.count() {
+            for &feature in &moved {
                 let squares = self.squares.weight_mut(plane, feature);
                 *squares = squares.min(moved_squares as f32);
+            }
+            if !moved.is_empty() || self.drift.has_error_jumped {
                 self.squares.biases[plane] = self.squares.biases[plane].min(moved_squares);
             }
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::plain;
 use crate::features::blocks::{Block, Numbers};
-use crate::features::{Encoder, PlacedBlock, RunningMoments, Scaling};
+use crate::features::{Affine, Encoder, PlacedBlock, RunningMoments, Scaling};
 use crate::kernel::{Entry, Row, RowBuffer, Standardised, vectorised};
 
 const WINDOW_ROWS: u64 = 128;
@@ -90,12 +90,18 @@ impl Preconditioner {
             sparse_width: encoder.widths().sparse,
         };
         if let Some(trained) = trained {
-            for (&mean, &factor) in trained.means.iter().zip(&trained.factors) {
-                preconditioner.push_dense(
-                    mean,
-                    factor,
-                    if factor > 0.0 { factor.recip() } else { 0.0 },
-                );
+            for (feature, (&mean, &factor)) in
+                trained.means.iter().zip(&trained.factors).enumerate()
+            {
+                if factor > 0.0 {
+                    preconditioner.push_dense(mean, factor, factor.recip());
+                    continue;
+                }
+                // It was constant. By its first jitter, or a clock's first ticks, a later change
+                // would be millions of deviations, so it is measured by its own size.
+                let Affine { offset, factor } = encoder.scaling(feature);
+                let size = (mean + offset * factor).abs().max(1.0);
+                preconditioner.push_dense(mean, size.recip(), size);
             }
         }
         for PlacedBlock { block, placement } in encoder.blocks() {

@@ -53,8 +53,10 @@ impl Spec {
     /// Finds what can be found wrong without reading the samples.
     pub fn check(&self, samples: &Summary) -> Result<()> {
         let algorithm = self.algorithm();
-        if self.start.is_some() && algorithm.is_solver() {
-            refuse!(algorithm.lacks("initial weights"));
+        if let Some(start) = &self.start
+            && algorithm.is_solver()
+        {
+            refuse!(algorithm.lacks(start.field()));
         }
         match samples.task {
             None => {

@@ -46,6 +46,15 @@ impl Start {
         }
     }
 
+    /// The field of a spec that asks for it.
+    pub fn field(&self) -> &'static str {
+        match self {
+            Self::Planes(_) => "initial_planes",
+            Self::Random { .. } => "initial_spread",
+            Self::Version { .. } => "initial_version",
+        }
+    }
+
     /// `earlier` is the version that it names, if it names one.
     pub fn planes(
         &self,

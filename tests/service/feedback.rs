@@ -152,6 +152,28 @@ fn weights_on_raw_features_survive_each_row_of_feedback() {
 }
 
 #[test]
+fn a_column_that_was_constant_in_training_does_no_harm_when_it_stirs() {
+    let rows = |seed, rows, idle: &dyn Fn(usize) -> f64| {
+        draw(seed, rows, |nth, random| {
+            let x = random.normal();
+            Sample::aiming_at(3.0 * x + random.normal(), &[("x", x), ("idle", idle(nth))])
+        })
+    };
+    let server = Server::start();
+    // Its value in training, how far each learned row takes it, and where it is later.
+    for (constant, tick, later) in [(0.1, 1e-9, 0.2), (0.0, 1e-6, 100.0), (1.7e9, 1.0, 1.7001e9)] {
+        for spec in [json!({}), standard("RIDGE", json!({})), raw("RIDGE", json!({}))] {
+            let model = server.trained_on(&rows(1, 1000, &|_| constant), spec.clone());
+
+            server.teach(&model, &rows(2, 1000, &|nth| constant + tick * nth as f64));
+
+            let rmse = figure(&server, &model, &rows(3, 2000, &|_| later), "rmse");
+            assert!(rmse < 1.1, "{spec}, from {constant}: {rmse}");
+        }
+    }
+}
+
+#[test]
 fn a_warm_start_keeps_the_curves_of_its_version() {
     let rows = draw(1, 3000, |_, random| {
         let [a, b] = [random.normal(), random.normal()];
