@@ -146,7 +146,17 @@ pub fn quote(text: &str) -> String {
 /// The first few items, and how many more there are.
 pub fn list(items: impl IntoIterator<Item = String>) -> String {
     let mut items = items.into_iter();
-    let shown = items.by_ref().take(8).collect::<Vec<_>>().join(", ");
+    let mut shown = Vec::new();
+    let mut bytes = 0;
+    // A status must fit in a header, where a byte that is not ASCII takes three.
+    while shown.len() < 8
+        && bytes < 400
+        && let Some(item) = items.next()
+    {
+        bytes += item.len();
+        shown.push(item);
+    }
+    let shown = shown.join(", ");
     match items.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),

@@ -8,6 +8,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::console::note;
+use super::stdin;
 use crate::client::{Client, Credentials};
 use crate::server::{self, Config, Listener, SocketPath, StartError};
 
@@ -31,7 +32,7 @@ impl Remote {
         })
     }
 
-    pub async fn holding(data_dir: PathBuf, may_create: bool) -> Result<Self> {
+    pub async fn holding(data_dir: PathBuf, may_create: bool, reads_stdin: bool) -> Result<Self> {
         ensure!(
             may_create || data_dir.exists(),
             "there is no data directory {}; name one with --data-dir, or a server with --server",
@@ -44,6 +45,8 @@ impl Remote {
             {
                 return Ok(Self { client: Client::over(stream).await?, own_server: None });
             }
+            // What writes to the pipe may need the directory first, and must not be left blocked.
+            let has_read = reads_stdin && tokio::task::spawn_blocking(stdin::read_ahead).await??;
             let ((ours, theirs), stop) = (tokio::io::duplex(4 << 20), CancellationToken::new());
             let config = Config::new(&data_dir);
             match server::start(config, Listener::InProcess(theirs), stop.clone().cancelled_owned())
@@ -55,6 +58,7 @@ impl Remote {
                         own_server: Some((stop, task)),
                     });
                 }
+                Err(StartError::Locked(_)) if has_read => continue,
                 Err(StartError::Locked(_)) => attempts += 1,
                 Err(error) => return Err(error.into()),
             }

@@ -14,7 +14,7 @@ use crate::proto as pb;
 pub struct Evaluate {
     model: String,
     /// Rows with labels or targets; - for standard input.
-    file: PathBuf,
+    pub file: PathBuf,
     /// Of two classes, the least probability at which to answer the positive one.
     #[arg(long, value_name = "P")]
     threshold: Option<f64>,

@@ -18,7 +18,7 @@ use crate::proto as pb;
 pub struct Learn {
     model: String,
     /// Rows with labels or targets; - for standard input.
-    file: PathBuf,
+    pub file: PathBuf,
     /// Print the running metrics as JSON.
     #[arg(long)]
     json: bool,

@@ -15,6 +15,7 @@ mod manage;
 mod predict;
 mod report;
 mod serve;
+mod stdin;
 mod train;
 mod transfer;
 
@@ -98,6 +99,21 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+impl Command {
+    fn reads_stdin(&self) -> bool {
+        let file = match self {
+            Self::Train(train) => train.file.as_ref(),
+            Self::Report(report) => report.file.as_ref(),
+            Self::Learn(learn) => Some(&learn.file),
+            Self::Evaluate(evaluate) => Some(&evaluate.file),
+            Self::Predict(predict) => Some(&predict.file),
+            Self::Import(import) => Some(&import.file),
+            _ => None,
+        };
+        file.is_some_and(|file| file == "-")
+    }
+}
+
 fn set_limit(setting: &str) -> Result<(), String> {
     let (name, value) = setting.split_once('=').ok_or("write NAME=VALUE")?;
     let most =
@@ -162,7 +178,7 @@ async fn execute(Arguments { data_dir, server, ca_cert, command, .. }: Arguments
     );
     let remote = match server {
         Some(address) => Remote::at(&address, ca_cert.as_deref()).await?,
-        None => Remote::holding(data_dir, may_create).await?,
+        None => Remote::holding(data_dir, may_create, command.reads_stdin()).await?,
     };
     let client = &remote.client;
     let outcome = match command {

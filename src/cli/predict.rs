@@ -17,7 +17,7 @@ use crate::proto as pb;
 pub struct Predict {
     model: String,
     /// The rows to predict; - for standard input.
-    file: PathBuf,
+    pub file: PathBuf,
     /// Also list this many of each row's best classes.
     #[arg(long, value_name = "K", default_value_t = 0, hide_default_value = true)]
     top_k: u16,

@@ -49,10 +49,11 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self, data_dir: PathBuf) -> Result<()> {
+        // Once it is listened for, a hang-up no longer ends the process.
+        let mut hang_up = signal(SignalKind::hangup())?;
         if !self.temporary {
             return self.serve(data_dir, std::future::pending()).await;
         }
-        let mut hang_up = signal(SignalKind::hangup())?;
         let abandoned = async move {
             let input = tokio::task::spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink()));
             tokio::select! {

@@ -18,7 +18,7 @@ use crate::proto::watch_job_response::Event;
 pub struct Train {
     model: String,
     /// CSV, TSV, JSON Lines or LIBSVM, gzipped or not; - for standard input. Without it, all the model's stored samples.
-    file: Option<PathBuf>,
+    pub file: Option<PathBuf>,
     #[arg(long, value_name = "NAME", help = format!("One of {}; auto by default", choices::<pb::Algorithm>().join(", ")))]
     algorithm: Option<String>,
     /// raw, standard or auto. By default standard for a named algorithm, and else auto.

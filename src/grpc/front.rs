@@ -39,7 +39,7 @@ impl Front {
         }
         // Any web page can make a browser post to loopback, but not with this content type.
         let content = request.headers().get(header::CONTENT_TYPE);
-        if !content.is_some_and(|content| content.as_bytes().starts_with(b"application/grpc")) {
+        if !content.is_some_and(is_grpc) {
             return plain(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 "this port serves gRPC, and GET /metrics\n",
@@ -72,6 +72,12 @@ impl Front {
         reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
         reply
     }
+}
+
+/// gRPC-Web's types begin in the same way, but its framing differs.
+fn is_grpc(content_type: &HeaderValue) -> bool {
+    let rest = content_type.as_bytes().strip_prefix(b"application/grpc");
+    matches!(rest, Some([] | [b'+' | b';', ..]))
 }
 
 fn plain(status: StatusCode, text: &str) -> Response {

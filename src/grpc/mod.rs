@@ -25,7 +25,7 @@ use self::handlers::Handlers;
 use crate::data::limits;
 use crate::error::{Error, Result};
 use crate::proto::DESCRIPTORS;
-use crate::proto::inference::grpc_inference_service_server::GrpcInferenceServiceServer;
+use crate::proto::inference::grpc_inference_service_server::{self, GrpcInferenceServiceServer};
 use crate::proto::model_service_server::{self, ModelServiceServer};
 use crate::proto::prediction_service_server::{self, PredictionServiceServer};
 use crate::proto::training_service_server::{self, TrainingServiceServer};
@@ -39,6 +39,7 @@ pub async fn routes(service: &Arc<Service>) -> Result<Routes> {
         model_service_server::SERVICE_NAME,
         training_service_server::SERVICE_NAME,
         prediction_service_server::SERVICE_NAME,
+        grpc_inference_service_server::SERVICE_NAME,
     ];
     for name in names {
         reporter.set_service_status(name, ServingStatus::Serving).await;

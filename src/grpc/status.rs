@@ -5,6 +5,19 @@ use tonic_types::{ErrorDetails, StatusExt};
 
 use crate::error::{Error, Invalid, Place};
 
+/// Clients take about 8 KiB of trailers. A message is in them three times, and once percent-encoded.
+const MOST_MESSAGE_BYTES: usize = 1000;
+
+/// Cuts out the middle of a long one, since its end says what to do.
+fn shortened(message: &str) -> String {
+    if message.len() <= MOST_MESSAGE_BYTES {
+        return message.into();
+    }
+    let start = message.floor_char_boundary(MOST_MESSAGE_BYTES / 2);
+    let end = message.ceil_char_boundary(message.len() - MOST_MESSAGE_BYTES / 2);
+    format!("{}…{}", &message[..start], &message[end..])
+}
+
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
         let code = match error {
@@ -19,7 +32,7 @@ impl From<Error> for Status {
             Error::Damaged(_) => Code::DataLoss,
             Error::Internal(_) => Code::Internal,
         };
-        Self::new(code, error.disclose())
+        Self::new(code, shortened(&error.disclose()))
     }
 }
 
@@ -32,7 +45,7 @@ impl From<Invalid> for Status {
             Place::Label(_) => "label".into(),
         };
         let path = invalid.row.map_or(name.clone(), |row| format!("rows[{row}].{name}"));
-        let details = ErrorDetails::with_bad_request_violation(path, &invalid.problem);
-        Self::with_error_details(Code::InvalidArgument, invalid.to_string(), details)
+        let details = ErrorDetails::with_bad_request_violation(path, shortened(&invalid.problem));
+        Self::with_error_details(Code::InvalidArgument, shortened(&invalid.to_string()), details)
     }
 }

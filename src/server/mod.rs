@@ -165,11 +165,14 @@ pub fn restore(backup: impl std::io::Read, data_dir: &Path) -> std::io::Result<(
 }
 
 fn tuned() -> Server {
+    // Above the limit, so that a stream is refused and not left waiting.
+    let most_streams = limits::STREAMS.most() + 1024;
     Server::builder()
         // For Prometheus.
         .accept_http1(true)
-        // Above the limit, so that a stream is refused and not left waiting.
-        .max_concurrent_streams(limits::STREAMS.most() as u32 + 1024)
+        .max_concurrent_streams(most_streams as u32)
+        // By default, a client that cancels over 20 calls at once loses its whole connection.
+        .http2_max_pending_accept_reset_streams(Some(most_streams))
         // Large frames and windows let an upload keep arriving while its last message is written.
         .max_frame_size(1 << 20)
         .initial_stream_window_size(8 << 20)

@@ -1,8 +1,9 @@
 //! Learn: log the rows, sync, and only then let them change what is predicted.
 //!
-//! Calls queue up on their model. Whichever gets the turn serves all that are waiting, with one sync.
+//! Calls queue up on their model. One thread serves all that are waiting, with one sync.
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::time::SystemTime;
 
@@ -43,25 +44,43 @@ impl Service {
         if rows.batch.rows() == 0 {
             refuse!(Invalid::field("rows", "there are none; send some to learn"));
         }
-        self.offload(move |_| {
+        let (reply, mut outcome) = tokio::sync::mpsc::unbounded_channel();
+        // It runs to its end even if the caller goes away.
+        tokio::task::spawn_blocking(move || {
             let receipt =
                 request_id.map(|id| (xxh3_128(id.as_str().as_bytes()), rows.batch.content_hash()));
-            let ((reply, outcome), summary) = (mpsc::channel(), Summary::of(&rows.batch)?);
-            model.waiting.lock().push(Waiting { rows, summary, receipt, reply });
-            if service.take_turn(&model) {
-                let (service, model) = (service.clone(), model.clone());
-                tokio::task::spawn_blocking(move || service.checkpoint(&model));
+            let summary = match Summary::of(&rows.batch) {
+                Ok(summary) => summary,
+                Err(error) => return drop(reply.send(Err(error))),
+            };
+            let must_serve = model.waiting.lock().join(Waiting { rows, summary, receipt, reply });
+            if must_serve {
+                service.serve_waiting(&model);
             }
-            service.residents.make_room(&model, &service.store);
-            outcome.recv().map_err(|_| Error::Internal("a Learn call was dropped".into()))?
-        })
-        .await
+        });
+        outcome.recv().await.ok_or_else(|| Error::Internal("a Learn call was dropped".into()))?
+    }
+
+    fn serve_waiting(&self, model: &Arc<Model>) {
+        loop {
+            // A panic drops the calls of its turn, and must not leave the later ones without a thread.
+            let turn = AssertUnwindSafe(|| {
+                if self.take_turn(model) {
+                    self.checkpoint(model);
+                }
+                self.residents.make_room(model, &self.store);
+            });
+            catch_unwind(turn).ok();
+            if !model.waiting.lock().go_on() {
+                return;
+            }
+        }
     }
 
     /// Serves the calls that are still waiting, and says whether a checkpoint is due.
     fn take_turn(&self, model: &Model) -> bool {
         let edit = model.edit(&self.store);
-        let mut calls = VecDeque::from(std::mem::take(&mut *model.waiting.lock()));
+        let mut calls = model.waiting.lock().take();
         let replies: Vec<_> = calls.iter().map(|call| call.reply.clone()).collect();
         let learn = |mut edit: Edit| {
             let mut is_due = false;

@@ -8,7 +8,7 @@ use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use uuid::Uuid;
 
-use super::learn_call::Waiting;
+use super::learn_call::WaitingCalls;
 use crate::data::Summary;
 use crate::error::{Error, Result, quote};
 use crate::live::State;
@@ -23,8 +23,10 @@ pub struct Model {
     pub live: Live,
     /// The last state that was wanted apart from the live one.
     pub other: ArcSwapOption<State>,
-    pub waiting: Mutex<Vec<Waiting>>,
+    pub waiting: Mutex<WaitingCalls>,
     pub last_used: AtomicU64,
+    /// How many jobs the queue had started once it had started this model's latest.
+    pub last_job_start: AtomicU64,
     writer: Mutex<Writer>,
 }
 
@@ -56,15 +58,15 @@ pub struct Edit<'a> {
 
 impl Model {
     pub fn new(record: ModelRecord) -> Arc<Self> {
-        let (live, other, waiting, last_used, writer) = Default::default();
         Arc::new(Self {
             tables: ModelTables(record.id),
             record: ArcSwap::from_pointee(record),
-            live,
-            other,
-            waiting,
-            last_used,
-            writer,
+            live: Live::default(),
+            other: ArcSwapOption::default(),
+            waiting: Mutex::default(),
+            last_used: AtomicU64::default(),
+            last_job_start: AtomicU64::default(),
+            writer: Mutex::default(),
         })
     }
 

@@ -1,7 +1,8 @@
-//! Jobs waiting for a worker, first come first served.
+//! Jobs waiting for a worker. Models take turns, and each one's jobs start in order.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -17,7 +18,20 @@ pub struct Queue {
 #[derive(Default)]
 struct State {
     jobs: VecDeque<Arc<ActiveJob>>,
+    started: u64,
     is_closed: bool,
+}
+
+impl State {
+    /// The oldest job of the model that has gone longest without starting one.
+    fn pop(&mut self) -> Option<Arc<ActiveJob>> {
+        let last_start = |&at: &usize| self.jobs[at].model.last_job_start.load(Relaxed);
+        let at = (0..self.jobs.len()).min_by_key(last_start)?;
+        let job = self.jobs.remove(at)?;
+        self.started += 1;
+        job.model.last_job_start.store(self.started, Relaxed);
+        Some(job)
+    }
 }
 
 pub enum Next {
@@ -43,11 +57,7 @@ impl Queue {
             |state| state.jobs.is_empty() && !state.is_closed,
             patience,
         );
-        if state.is_closed {
-            Next::Closed
-        } else {
-            state.jobs.pop_front().map_or(Next::Idle, Next::Job)
-        }
+        if state.is_closed { Next::Closed } else { state.pop().map_or(Next::Idle, Next::Job) }
     }
 
     pub fn close(&self) {

@@ -10,8 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use uuid::Uuid;
 
-use super::counter::{COUNTER, Counter};
-use super::directory::{DATABASE, Directory, SAMPLES, segment_path, sync_directory};
+use super::counter::{COUNTER, Counter, RESTORING};
+use super::directory::{
+    DATABASE, Directory, SAMPLES, create_private, segment_path, sync_directory,
+};
 use super::tree::Tree;
 use super::{SegmentState, Store, Table, codec};
 use crate::error::{Error, Result, refuse};
@@ -99,23 +101,53 @@ pub fn restore(mut backup: impl Read, root: &Path) -> Result<()> {
             root.display()
         ))
     };
-    if fs::read_dir(root).is_ok_and(|mut entries| {
-        entries.any(|entry| !entry.is_ok_and(|entry| entry.file_name() == "lost+found"))
-    }) {
+    if !is_unused(root) {
         refuse!(in_use());
     }
     let directory = Directory::lock(root)?.ok_or_else(in_use)?;
+    // Another process may have used it before the lock was ours.
+    if !is_unused(root) {
+        refuse!(in_use());
+    }
     fill(backup, root, &directory).inspect_err(|_| {
-        [DATABASE, SAMPLES].iter().for_each(|name| _ = fs::remove_dir_all(root.join(name)));
-        [COUNTER, "format"].iter().for_each(|name| _ = fs::remove_file(root.join(name)));
+        if remove_data(root).is_ok() {
+            [COUNTER, "format"].iter().for_each(|name| _ = fs::remove_file(root.join(name)));
+        }
     })
+}
+
+/// Whether it holds nothing, or only what a restore left when it was cut off.
+fn is_unused(root: &Path) -> bool {
+    if root.join(COUNTER).exists()
+        && Counter::open(root).is_ok_and(|counter| counter.commits() == RESTORING)
+    {
+        return true;
+    }
+    let Ok(mut entries) = fs::read_dir(root) else { return true };
+    entries.all(|entry| match entry.as_ref().map(fs::DirEntry::file_name) {
+        Ok(name) if name == SAMPLES => {
+            fs::read_dir(root.join(SAMPLES)).is_ok_and(|mut files| files.next().is_none())
+        }
+        Ok(name) => name == "lost+found" || name == "format" || name == COUNTER,
+        Err(_) => false,
+    })
+}
+
+fn remove_data(root: &Path) -> Result<()> {
+    for name in [DATABASE, SAMPLES] {
+        if root.join(name).exists() {
+            fs::remove_dir_all(root.join(name))?;
+        }
+    }
+    Ok(())
 }
 
 fn fill(mut backup: impl Read, root: &Path, directory: &Directory) -> Result<()> {
     // No server will take a restore that was cut off for a whole one.
     let mut counter = Counter::open(root)?;
-    counter.advance(u64::MAX);
-    counter.sync()?;
+    counter.set(RESTORING)?;
+    remove_data(root)?;
+    create_private(&directory.samples())?;
     let tree = Tree::open(&root.join(DATABASE))?;
     for count in 0.. {
         let (number, piece) = read_piece(&mut backup)?;
@@ -141,8 +173,7 @@ fn fill(mut backup: impl Read, root: &Path, directory: &Directory) -> Result<()>
     sync_directory(&directory.samples())?;
     let ledger = tree.audit()?;
     tree.flush().and_then(|()| tree.sync()).and_then(|()| directory.sync())?;
-    counter.advance(ledger.commits);
-    counter.sync().and(tree.close())
+    counter.set(ledger.commits).and(tree.close())
 }
 
 fn read_piece(backup: &mut impl Read) -> Result<(u64, Piece)> {

@@ -10,6 +10,8 @@ use std::path::Path;
 use crate::error::{Error, Result};
 
 pub const COUNTER: &str = "commits";
+/// The count while a restore is under way, which no database can have.
+pub const RESTORING: u64 = u64::MAX;
 
 pub struct Counter {
     file: File,
@@ -39,13 +41,19 @@ impl Counter {
         self.commits
     }
 
-    pub fn sync(&self) -> Result<()> {
+    /// Unlike [`advance`](Self::advance), it is on disk once this succeeds.
+    pub fn set(&mut self, commits: u64) -> Result<()> {
+        self.write(commits)?;
         Ok(self.file.sync_all()?)
     }
 
     pub fn advance(&mut self, commits: u64) {
-        self.commits = commits;
         // The commits are safe whether or not this works.
-        self.file.write_all_at(format!("{commits:020}\n").as_bytes(), 0).ok();
+        self.write(commits).ok();
+    }
+
+    fn write(&mut self, commits: u64) -> std::io::Result<()> {
+        self.commits = commits;
+        self.file.write_all_at(format!("{commits:020}\n").as_bytes(), 0)
     }
 }

@@ -31,7 +31,8 @@ impl Directory {
             .truncate(false)
             .open(root.join("format"))?;
         // sled's own lock can outlast ours by a moment.
-        let sled_is_free = || File::open(root.join("sled/db")).map_or(Ok(true), |db| try_lock(&db));
+        let sled_is_free =
+            || open_to_lock(&root.join("sled/db")).map_or(Ok(true), |db| try_lock(&db));
         if !try_lock(&lock)? || !sled_is_free()? {
             return Ok(None);
         }
@@ -103,6 +104,11 @@ pub fn segment_path(folder: &Path, segment: Uuid) -> PathBuf {
 
 pub fn sync_directory(path: &Path) -> Result<()> {
     Ok(File::open(path)?.sync_all()?)
+}
+
+/// NFS grants an exclusive lock only on a file that is open for writing.
+pub fn open_to_lock(path: &Path) -> std::io::Result<File> {
+    File::options().read(true).write(true).open(path)
 }
 
 fn try_lock(file: &File) -> Result<bool> {

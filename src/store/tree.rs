@@ -3,7 +3,7 @@
 //! After damage sled may panic, or open as if some records had never been written.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{self, File};
 use std::ops::Bound;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -13,7 +13,7 @@ use bytemuck::{Pod, Zeroable};
 use sled::IVec;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::directory::{create_private, sync_directory};
+use super::directory::{create_private, open_to_lock, sync_directory};
 use super::keys::BULK;
 use crate::error::{Error, Result};
 
@@ -62,11 +62,12 @@ pub struct Tree {
 impl Tree {
     pub fn open(path: &Path) -> Result<Self> {
         create_private(path)?;
+        remove_unfinished_files(path)?;
         let db = guarded(|| sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open())?;
         // sled leaves this unsynced, and cannot open if a power cut fills it with zeros.
         File::open(path.join("conf"))?.sync_all()?;
         sync_directory(path)?;
-        Ok(Self { db, file: File::open(path.join("db"))?, is_damaged: false.into() })
+        Ok(Self { db, file: open_to_lock(&path.join("db"))?, is_damaged: false.into() })
     }
 
     /// Its ledger, if the entries agree with it.
@@ -178,6 +179,20 @@ impl Tree {
         }
         Err(Error::Internal("sled did not close".into()))
     }
+}
+
+/// sled takes what it was cut off from writing for damage: a snapshot, which it writes at each start,
+/// or the `conf` that it writes before it makes a new database.
+fn remove_unfinished_files(path: &Path) -> Result<()> {
+    let is_new = !path.join("db").try_exists()?;
+    for entry in fs::read_dir(path)? {
+        let file = entry?.path();
+        let is_unfinished = file.extension().is_some_and(|extension| extension == "generating");
+        if is_unfinished || (is_new && file.ends_with("conf")) {
+            fs::remove_file(file)?;
+        }
+    }
+    Ok(())
 }
 
 fn guarded<T>(call: impl FnOnce() -> sled::Result<T>) -> Result<T> {

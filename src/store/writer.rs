@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::Change;
-use super::counter::Counter;
+use super::counter::{Counter, RESTORING};
 use super::directory::{DATABASE, sync_directory};
 use super::reserve::{Reserve, free_bytes};
 use super::shared::Shared;
@@ -156,7 +156,7 @@ impl Writer {
             sync_directory(&self.root)?;
             self.ledger = tree.audit()?;
             let (found, acknowledged) = (self.ledger.commits, self.counter.commits());
-            if acknowledged == u64::MAX {
+            if acknowledged == RESTORING {
                 return Err(Error::Damaged("a restore into it was cut off".into()));
             }
             if found < acknowledged {

@@ -85,6 +85,21 @@ fn jobs_wait_their_turn_and_cancelling_frees_the_worker() {
 }
 
 #[test]
+fn models_take_turns_in_the_queue() {
+    let server = Server::with_flags(&["--jobs", "1"]);
+    let [busy, other] = [(); 2].map(|()| server.model_with(xor()));
+    let jobs = [(); 4].map(|()| server.try_start(&busy, endless()).unwrap());
+    server.watch(&jobs[0]).next().unwrap();
+    let short = server.try_start(&other, json!({})).unwrap();
+
+    server.call("CancelJob", json!({"id": jobs[0]}));
+
+    server.watch(&jobs[1]).next().unwrap();
+    assert_eq!(state(&server, &short), "JOB_STATE_SUCCEEDED");
+    assert_eq!(state(&server, &jobs[2]), "JOB_STATE_QUEUED");
+}
+
+#[test]
 fn a_long_epoch_reports_progress_and_can_be_cancelled_midway() {
     let server = Server::with_flags(&["--jobs", "1", "--threads", "1"]);
     // One wide row makes them all wide, for a quarter of a trillion multiplications an epoch.

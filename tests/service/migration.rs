@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-fn fixture(path: &str) -> PathBuf {
+pub fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)
 }
 
@@ -18,7 +18,7 @@ fn recorded_calls(folder: &str) -> Vec<Value> {
     serde_json::from_slice(&fs::read(fixture(folder).join("calls.json")).unwrap()).unwrap()
 }
 
-fn copy_data(data_dir: &Path) {
+pub fn copy_data(data_dir: &Path) {
     let copy = Command::new("cp").arg("-R").arg(fixture("format-1/data")).arg(data_dir).status();
     assert!(copy.unwrap().success());
 }
@@ -48,7 +48,7 @@ fn replies(server: &Server, call: &Value) -> Value {
 }
 
 /// The replies to the recorded calls, once they have been checked.
-fn checked_replies(server: &Server) -> Vec<Value> {
+pub fn checked_replies(server: &Server) -> Vec<Value> {
     let calls = recorded_calls("format-1");
     assert!(calls.len() > 30);
     let mut all = Vec::new();
@@ -144,10 +144,9 @@ fn checkpoints_and_exports_of_format_1_keep_their_answers_to_the_bit_and_learn_o
 }
 
 /// A command that opens the data directory and loads a model whose log has a tail.
-fn opening(data_dir: &Path, launcher: &[&str]) -> Command {
-    let mut words = launcher.iter().chain(&[env!("CARGO_BIN_EXE_perceptd")]);
-    let mut command = Command::new(words.next().unwrap());
-    command.args(words).args(["explain", "online", "--data-dir"]).arg(data_dir);
+fn opening(data_dir: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_perceptd"));
+    command.args(["explain", "online", "--data-dir"]).arg(data_dir);
     command.env_remove("PERCEPTD_SERVER").stdout(Stdio::null()).stderr(Stdio::null());
     command
 }
@@ -158,7 +157,7 @@ fn a_migration_that_is_killed_at_seeded_times_ends_as_one_that_is_not() {
     let expected = checked_replies(&Server::prepared(|data_dir| {
         copy_data(data_dir);
         let start = Instant::now();
-        assert!(opening(data_dir, &[]).status().unwrap().success());
+        assert!(opening(data_dir).status().unwrap().success());
         whole_time = start.elapsed();
     }));
 
@@ -167,7 +166,7 @@ fn a_migration_that_is_killed_at_seeded_times_ends_as_one_that_is_not() {
         let server = Server::prepared(|data_dir| {
             copy_data(data_dir);
             for _ in 0..3 {
-                let mut process = opening(data_dir, &[]).spawn().unwrap();
+                let mut process = opening(data_dir).spawn().unwrap();
                 std::thread::sleep(whole_time.mul_f64(0.7 * random.signed().abs()));
                 process.kill().unwrap();
                 process.wait().unwrap();
@@ -175,29 +174,4 @@ fn a_migration_that_is_killed_at_seeded_times_ends_as_one_that_is_not() {
         });
         assert_eq!(checked_replies(&server), expected, "seed {seed}");
     }
-}
-
-#[test]
-#[ignore = "needs strace"]
-fn a_migration_that_is_killed_at_any_sync_or_rename_ends_as_one_that_is_not() {
-    let expected = checked_replies(&Server::prepared(copy_data));
-    let mut kills = 0;
-    for calls in ["fsync", "fdatasync", "/^rename"] {
-        for nth in 1.. {
-            let kill = format!("inject={calls}:signal=KILL:when={nth}");
-            let mut was_killed = false;
-            let server = Server::prepared(|data_dir| {
-                copy_data(data_dir);
-                let status = opening(data_dir, &["strace", "-f", "-e", &kill]).status().unwrap();
-                was_killed = !status.success();
-            });
-            assert_eq!(checked_replies(&server), expected, "{kill}");
-            if !was_killed {
-                break;
-            }
-            kills += 1;
-            assert!(nth < 200, "it fails for another reason");
-        }
-    }
-    assert!(kills > 15, "{kills}");
 }

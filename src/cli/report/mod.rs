@@ -25,7 +25,7 @@ use crate::client::Client;
 pub struct Report {
     model: String,
     /// Labelled rows to measure the versions on and, for a model of two numbers, to draw.
-    file: Option<PathBuf>,
+    pub file: Option<PathBuf>,
     /// The page to write.
     #[arg(short, long, default_value = "report.html", value_name = "FILE")]
     output: PathBuf,

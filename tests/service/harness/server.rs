@@ -131,7 +131,7 @@ impl Server {
         self.signal("KILL");
     }
 
-    fn signal(&self, name: &str) {
+    pub fn signal(&self, name: &str) {
         Command::new("sh")
             .args(["-c", &format!("kill -{name} {}", self.process.id())])
             .status()

@@ -1,0 +1,130 @@
+//! Kills a command, or fills its disk, at each of its file operations in turn.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::harness::*;
+use crate::migration::{checked_replies, copy_data, fixture};
+
+const CHANGES: [&str; 9] = [
+    "write",
+    "pwrite64",
+    "fsync",
+    "fdatasync",
+    "ftruncate",
+    "fallocate",
+    "/^rename",
+    "/^unlink",
+    "/^mkdir",
+];
+
+/// Runs a command until one of its threads makes the `nth` of these calls. Says whether one did.
+fn interrupt(line: &str, data_dir: &Path, calls: &str, fault: &str, nth: usize) -> bool {
+    let trace = data_dir.with_file_name("trace");
+    let mut command = Command::new("strace");
+    command.args(["-f", "-e", &format!("trace={calls}"), "-o"]).arg(&trace);
+    command.args(["-e", &format!("inject={calls}:{fault}:when={nth}")]);
+    command.arg(env!("CARGO_BIN_EXE_perceptd")).args(line.split(' '));
+    command.arg("--data-dir").arg(data_dir).env_remove("PERCEPTD_SERVER").output().unwrap();
+    let trace = fs::read_to_string(trace).unwrap();
+    trace.contains("(INJECTED)") || trace.contains("killed by SIGKILL")
+}
+
+/// `finish` does what a user would do next, and `check` is given a server on the result.
+fn for_each_interruption(
+    prepare: impl Fn(&Path),
+    line: &str,
+    finish: impl Fn(&Path),
+    check: impl Fn(&Server),
+) {
+    let mut interruptions = 0;
+    for fault in ["signal=KILL", "error=ENOSPC"] {
+        for calls in CHANGES {
+            // Threads also wake each other by writing, which no full disk can stop.
+            if calls == "write" && fault.starts_with("error") {
+                continue;
+            }
+            for nth in 1.. {
+                println!("{fault} at {calls} {nth}");
+                let mut was_interrupted = false;
+                check(&Server::prepared(|data_dir| {
+                    prepare(data_dir);
+                    was_interrupted = interrupt(line, data_dir, calls, fault, nth);
+                    finish(data_dir);
+                }));
+                if !was_interrupted {
+                    break;
+                }
+                interruptions += 1;
+            }
+        }
+    }
+    assert!(interruptions > 20, "{interruptions}");
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn a_new_directory_opens_after_any_interruption() {
+    let check = |server: &Server| {
+        let model = server.model_with(and());
+        server.train(&model, raw("PERCEPTRON", json!({})));
+        assert_eq!(server.accuracy(&model, and()), 1.0);
+    };
+    for_each_interruption(|_| {}, "models list", |_| {}, check);
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn opening_and_migrating_end_the_same_after_any_interruption() {
+    let expected = checked_replies(&Server::prepared(copy_data));
+    let check = |server: &Server| assert_eq!(checked_replies(server), expected);
+    for_each_interruption(copy_data, "explain online", |_| {}, check);
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn a_restore_can_be_run_again_after_any_interruption() {
+    let backup = fixture("format-1/backup");
+    let expected = checked_replies(&Server::from_backup(&backup));
+    let line = format!("restore {}", backup.display());
+    // It is refused if the first had finished, which the check then shows.
+    let again = |data_dir: &Path| {
+        let line = format!("{line} --data-dir {}", data_dir.display());
+        Shell::new().command(&line).output().unwrap();
+    };
+    let check = |server: &Server| assert_eq!(checked_replies(server), expected);
+    for_each_interruption(|_| {}, &line, again, check);
+}
+
+#[test]
+fn a_snapshot_that_sled_did_not_finish_is_no_damage() {
+    let mut server = Server::start();
+    let model = server.model_with(and());
+    server.kill();
+    fs::write(server.data_dir().join("sled/snap.00000000FFFFFFFF.generating"), "").unwrap();
+
+    server.restart();
+
+    assert_eq!(server.model(&model)["rows"], 4);
+}
+
+#[test]
+fn ctrl_c_in_a_backup_leaves_no_file() {
+    let server = Server::start();
+    server.signal("STOP");
+    let shell = Shell::new();
+    let folder = shell.0.path();
+    let backup =
+        shell.command(&format!("backup file --server {}", server.address)).spawn().unwrap();
+    eventually(|| fs::read_dir(folder).unwrap().count() == 1);
+
+    kill_process(Pid::from_child(&backup), Signal::INT).unwrap();
+
+    let output = backup.wait_with_output().unwrap();
+    assert!(!output.status.success());
+    assert_eq!(fs::read_dir(folder).unwrap().count(), 0);
+}
