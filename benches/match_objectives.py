@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.svm import LinearSVC
 
-from server import Matrix, serve
+from server import Json, Matrix, serve
 
 TOLERANCE = 1e-3
 PENALTIES = (0.1, 1.0, 100.0)
@@ -104,7 +104,7 @@ def main() -> None:
                 [y] if regression else [np.where(y == label, 1.0, -1.0) for label in positives]
             )
             for algorithm in ["ridge"] if regression else LOSSES:
-                spec = {"one_vs_rest": True} if algorithm == "logistic" else {}
+                spec: Json = {"one_vs_rest": True} if algorithm == "logistic" else {}
                 excesses = []
                 for l2 in PENALTIES:
                     server.train(name, algorithm=algorithm, features="raw", l2=l2, **spec)
