@@ -9,10 +9,10 @@ use prost::Message;
 use serde::de::IgnoredAny;
 use uuid::Uuid;
 
-use crate::cli::files::{self, Expected, FileOptions, Purpose};
 use crate::data::{Batch, BatchBuilder, Cell, Kind, Samples, Schema, Summary, Task};
 use crate::error::{Error, Result};
 use crate::features::{Coverage, FeatureSpec, Level, fit_encoder};
+use crate::files::{self, Expected, FileOptions, Purpose};
 use crate::kernel::RowBuffer;
 use crate::live::{LearnSpec, Learner};
 use crate::metrics::Evaluation;

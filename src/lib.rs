@@ -6,14 +6,17 @@
 mod data;
 mod error;
 mod features;
+mod files;
 mod grpc;
 mod kernel;
 mod live;
 mod metrics;
 mod model;
+mod report;
 mod search;
 mod service;
 mod store;
+mod terminal;
 mod train;
 
 #[doc(hidden)]

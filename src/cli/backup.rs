@@ -8,10 +8,10 @@ use anyhow::{Context, Result};
 use futures_util::{TryFutureExt, TryStreamExt};
 use tonic::{Code, Response};
 
-use super::console::note;
 use super::transfer::{keep, open_file, pass_to_stdout, receive};
 use crate::client::Client;
 use crate::proto as pb;
+use crate::terminal::console::note;
 
 #[derive(clap::Args)]
 pub struct Backup {

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, ensure};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::console::note;
-use super::stdin;
 use crate::client::{Client, Credentials};
 use crate::server::{self, Config, Listener, SocketPath, StartError};
+use crate::terminal::console::note;
+use crate::terminal::stdin;
 
 pub struct Remote {
     pub client: Client,

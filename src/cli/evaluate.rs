@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::console::{note, print};
-use super::files::{self, Expected, FileOptions, Purpose};
-use super::{json, layout};
+use super::json;
 use crate::client::Client;
+use crate::files::{self, Expected, FileOptions, Purpose};
 use crate::proto as pb;
+use crate::terminal::console::{note, print};
+use crate::terminal::layout;
 
 #[derive(clap::Args)]
 pub struct Evaluate {

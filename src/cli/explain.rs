@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 
-use super::console::print;
-use super::{json, layout};
+use super::json;
 use crate::client::Client;
 use crate::proto as pb;
+use crate::terminal::console::print;
+use crate::terminal::layout;
 
 #[derive(clap::Args)]
 pub struct Explain {

@@ -4,11 +4,11 @@ use anyhow::Result;
 use clap::Subcommand;
 use prost_types::Timestamp;
 
-use super::console::note;
-use super::layout;
 use super::manage::Output;
 use crate::client::Client;
 use crate::proto as pb;
+use crate::terminal::console::note;
+use crate::terminal::layout;
 
 #[derive(Subcommand)]
 pub enum Versions {

@@ -34,5 +34,5 @@ pub fn value<M: Message>(message: &M) -> Result<Value> {
 }
 
 pub fn print(value: &Value) -> Result<()> {
-    super::console::print(format_args!("{value:#}"))
+    crate::terminal::console::print(format_args!("{value:#}"))
 }

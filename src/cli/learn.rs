@@ -8,11 +8,12 @@ use futures_util::TryStreamExt;
 use indicatif::ProgressBar;
 use prost::Message;
 
-use super::console::print;
-use super::files::{self, Expected, FileOptions, TrainingColumns};
-use super::{json, layout};
+use super::json;
 use crate::client::Client;
+use crate::files::{self, Expected, FileOptions, TrainingColumns};
 use crate::proto as pb;
+use crate::terminal::console::print;
+use crate::terminal::layout;
 
 #[derive(clap::Args)]
 pub struct Learn {

@@ -4,12 +4,12 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use prost::Message;
 
-use super::console::{note, print};
 use super::json;
-use super::layout::{self, table, word};
 use crate::client::Client;
 use crate::error::{list, quote};
 use crate::proto as pb;
+use crate::terminal::console::{note, print};
+use crate::terminal::layout::{self, table, word};
 
 #[derive(Args)]
 pub struct Output {

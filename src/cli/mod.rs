@@ -2,20 +2,15 @@
 
 mod backup;
 mod connect;
-mod console;
 mod evaluate;
 mod explain;
-pub(crate) mod files;
 mod history;
 mod json;
-mod layout;
 mod learn;
 mod log;
 mod manage;
 mod predict;
-mod report;
 mod serve;
-mod stdin;
 mod train;
 mod transfer;
 
@@ -28,7 +23,8 @@ use bytesize::ByteSize;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::connect::Remote;
-use self::console::note;
+use crate::report::Report;
+use crate::terminal::console::note;
 
 /// Trains and serves linear models.
 #[derive(Parser)]
@@ -71,7 +67,7 @@ enum Command {
     /// List the features that weigh most in a model's answers.
     Explain(explain::Explain),
     /// Write a web page about a model.
-    Report(report::Report),
+    Report(Report),
     /// List, show or delete models.
     #[command(subcommand)]
     Models(manage::Models),

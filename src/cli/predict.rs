@@ -8,10 +8,10 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt};
 
-use super::files::{self, Expected, FileOptions, Purpose};
-use super::layout;
 use crate::client::Client;
+use crate::files::{self, Expected, FileOptions, Purpose};
 use crate::proto as pb;
+use crate::terminal::layout;
 
 #[derive(clap::Args)]
 pub struct Predict {

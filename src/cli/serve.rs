@@ -12,9 +12,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tonic::transport::Identity;
 
 use super::connect::read_text;
-use super::console::print;
 use super::log::LogFormat;
 use crate::server::{self, Config, Listener, Security};
+use crate::terminal::console::print;
 
 #[derive(clap::Args)]
 pub struct Serve {

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::console::{note, print};
-use super::files::{self, Expected, FileOptions, Reader, TrainingColumns};
-use super::{json, layout};
+use super::json;
 use crate::client::Client;
 use crate::error::list;
+use crate::files::{self, Expected, FileOptions, Reader, TrainingColumns};
 use crate::proto as pb;
 use crate::proto::watch_job_response::Event;
+use crate::terminal::console::{note, print};
+use crate::terminal::layout;
 
 #[derive(clap::Args)]
 pub struct Train {

@@ -11,11 +11,11 @@ use tempfile::NamedTempFile;
 use tokio::signal::unix::{SignalKind, signal};
 use tonic::Status;
 
-use super::console::{note, print};
-use super::{layout, stdin};
 use crate::client::Client;
 use crate::data::ranges;
 use crate::proto as pb;
+use crate::terminal::console::{note, print};
+use crate::terminal::{layout, stdin};
 
 #[derive(clap::Args)]
 pub struct Export {

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each module, the modules that it may import, and the libraries that it must not know.
-const LAYERS: [(&str, &str, &str); 17] = [
+const LAYERS: [(&str, &str, &str); 20] = [
     ("error", "", "sled tonic tokio prost fearless_simd"),
     ("kernel", "", "sled tonic tokio prost"),
     ("data", "error kernel", PURE),
@@ -29,10 +29,13 @@ const LAYERS: [(&str, &str, &str); 17] = [
     ("grpc", "error data service proto", "sled fearless_simd"),
     ("server", "error data service grpc", "sled fearless_simd"),
     ("client", "data proto", "sled fearless_simd"),
-    ("cli", "error data proto server client", "sled fearless_simd"),
+    ("terminal", "error proto", "sled fearless_simd"),
+    ("files", "error data proto client terminal", "sled fearless_simd"),
+    ("report", "error data proto client terminal files", "sled fearless_simd"),
+    ("cli", "error data proto server client terminal files report", "sled fearless_simd"),
     (
         "fuzzing",
-        "error kernel data features model metrics live store proto cli",
+        "error kernel data features model metrics live store proto files",
         "sled fearless_simd",
     ),
 ];

@@ -9,8 +9,8 @@ use super::facts::Facts;
 use super::trial::Trial;
 use super::widgets::{cards, text};
 use super::{classes, weights};
-use crate::cli::layout::{self, count, figure, percent, word};
 use crate::proto as pb;
+use crate::terminal::layout::{self, count, figure, percent, word};
 
 pub fn render(facts: &Facts, trial: Option<&Trial>) -> Markup {
     let (model, served) = (&facts.model, facts.model.serving.as_ref());

@@ -14,10 +14,10 @@ use super::numerals::Numerals;
 use super::quotes::{Checked, QuoteCheck};
 use super::truth::{set_truth, set_weight};
 use super::{Expected, FileOptions};
-use crate::cli::console::note;
-use crate::cli::layout::{count, word};
 use crate::data::{BatchBuilder, Cell, FileLayout, Kind, Strings};
 use crate::error::{Error, Invalid, list_quoted, quote};
+use crate::terminal::console::note;
+use crate::terminal::layout::{count, word};
 
 /// How many rows decide what the columns hold.
 const SAMPLE_ROWS: usize = 2000;

@@ -11,8 +11,8 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use super::facts::Facts;
 use super::regions::{Points, Regions};
-use crate::cli::files::{self, Expected, FileOptions, Purpose};
 use crate::client::Client;
+use crate::files::{self, Expected, FileOptions, Purpose};
 use crate::proto as pb;
 
 pub struct Trial {

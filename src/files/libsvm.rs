@@ -11,10 +11,10 @@ use super::input::{Input, Lines, has_row};
 use super::numerals::Numerals;
 use super::truth::{guess_task, set_truth};
 use super::{Expected, FileOptions};
-use crate::cli::console::note;
-use crate::cli::layout::word;
 use crate::data::{BatchBuilder, Cell, SPARSE, Strings, Task};
 use crate::error::quote;
+use crate::terminal::console::note;
+use crate::terminal::layout::word;
 
 pub fn is_likely(head: &str) -> bool {
     let lines: Vec<_> = head.lines().filter(|line| has_row(line)).take(20).map(split).collect();

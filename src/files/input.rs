@@ -35,7 +35,7 @@ pub struct Input {
 impl Input {
     pub fn open(path: &Path, encoding: Option<&str>) -> Result<Self> {
         let (source, length): (Box<dyn Read + Send>, _) = if path == "-" {
-            (crate::cli::stdin::open()?, None)
+            (crate::terminal::stdin::open()?, None)
         } else {
             let file = File::open(path)?;
             let length = Some(file.metadata()?.len()).filter(|&length| length > 0);

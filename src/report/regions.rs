@@ -5,10 +5,10 @@ use maud::{Markup, html};
 
 use super::chart::{Plot, Point, Scale, Spacing, colour};
 use super::widgets::{key, text};
-use crate::cli::layout::figure;
 use crate::client::Client;
 use crate::data::{BatchBuilder, Cell, Truth};
 use crate::proto::{self as pb, Sent};
+use crate::terminal::layout::figure;
 
 /// How many cells across and up are predicted.
 const CELLS: (usize, usize) = (300, 200);

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, bail};
 
-use crate::cli::layout::word;
 use crate::client::Client;
 use crate::data::{FileLayout, Schema, Task};
 use crate::error::quote;
 use crate::proto as pb;
+use crate::terminal::layout::word;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading the file (each is worked out if not given)")]

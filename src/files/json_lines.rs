@@ -16,11 +16,11 @@ use super::input::{Input, Lines, has_row};
 use super::numerals::Numerals;
 use super::truth::{guess_task, set_truth, set_weight};
 use super::{Expected, FileOptions};
-use crate::cli::console::note;
-use crate::cli::layout::word;
 use crate::data::{BatchBuilder, Cell, FileLayout, Kind, Strings, Task};
 use crate::error::quote;
 use crate::proto::Field;
+use crate::terminal::console::note;
+use crate::terminal::layout::word;
 
 const NOT_AN_OBJECT: &str =
     "is not valid JSON for one object; put one on each line, with null for NaN";

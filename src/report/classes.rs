@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 
 use super::widgets::{bar, text};
-use crate::cli::layout::percent;
 use crate::proto as pb;
+use crate::terminal::layout::percent;
 
 /// With more classes, the matrix has no room for numbers.
 const FEW: usize = 12;

@@ -17,9 +17,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use self::facts::Facts;
-use super::console::note;
-use super::files::FileOptions;
 use crate::client::Client;
+use crate::files::FileOptions;
+use crate::terminal::console::note;
 
 #[derive(clap::Args)]
 pub struct Report {

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::chart::colour;
-use crate::cli::layout::{percent, printable};
+use crate::terminal::layout::{percent, printable};
 
 /// A user's text, whose direction and spaces are its own.
 pub fn text(text: &str) -> Markup {
