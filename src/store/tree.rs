@@ -94,20 +94,23 @@ impl Tree {
 
     /// The same, but it steps over pages that cannot be read.
     pub fn first_readable_after(&self, start: &[u8]) -> Result<Option<Entry>> {
-        match self.first_after(start) {
+        match retried(|| self.first_after(start)) {
             Err(Error::Damaged(_)) => {}
             found => return found,
         }
         // Ever longer jumps find the far side of the damage, and steps back find its edge.
         let jumps =
             |at: usize| (start[at]..u8::MAX).map(move |byte| [&start[..at], &[byte + 1]].concat());
-        let mut landings = (0..start.len()).rev().flat_map(jumps);
-        let Some(landing) = landings.find(|key| self.get(key).is_ok()) else { return Ok(None) };
-        let (mut edge, mut first) = (IVec::from(landing), None);
-        while let Ok(Some(entry)) = self.last_before(&edge)
+        let land = |key: Vec<u8>| Some((self.get(&key).ok()?, IVec::from(key)));
+        let Some((chunk, mut edge)) = (0..start.len()).rev().flat_map(jumps).find_map(land) else {
+            return Ok(None);
+        };
+        let mut first = chunk.map(|chunk| (edge.clone(), chunk));
+        while let Ok(Some(entry)) = retried(|| self.last_before(&edge))
             && *entry.0 > *start
         {
-            (edge, first) = (entry.0.clone(), Some(entry));
+            edge = entry.0.clone();
+            first = Some(entry);
         }
         if first.is_some() { Ok(first) } else { self.first_readable_after(&edge) }
     }
@@ -179,6 +182,11 @@ impl Tree {
         }
         Err(Error::Internal("sled did not close".into()))
     }
+}
+
+/// Beside an unreadable page, a read of a sound one can fail now and then.
+fn retried<T>(read: impl Fn() -> Result<T>) -> Result<T> {
+    read().or_else(|_| read()).or_else(|_| read())
 }
 
 /// sled takes what it was cut off from writing for damage: a snapshot, which it writes at each start,
