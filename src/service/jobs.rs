@@ -266,7 +266,8 @@ impl Service {
                 "job {id} has not finished; wait for it or cancel it"
             )));
         }
-        let mut change = Change::urgent();
+        let mut change = Change::default();
+        change.erase();
         remove(&job, &mut change);
         self.store.records.commit(change)
     }

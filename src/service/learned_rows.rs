@@ -86,7 +86,7 @@ impl Service {
         log.replay_from = log.bytes;
         let ready = copied.and_then(|()| new.sync()).and_then(|()| self.recount(&mut edit));
         ready.inspect_err(|_| drop(self.store.discard(segment)))?;
-        edit.change.is_urgent = true;
+        edit.change.erase();
         edit.change.put(Table::segments().at(old_segment), &SegmentState::Deleted)?;
         edit.commit_with_segment(&self.store, segment)?;
         drop(edit);

@@ -177,7 +177,7 @@ impl Edit<'_> {
     pub fn commit_deletion(&mut self, store: &Store) -> Result<()> {
         self.change.remove(Table::models().at(self.record.id));
         self.model.tables.all().into_iter().for_each(|table| self.change.clear(table));
-        self.change.is_urgent = true;
+        self.change.erase();
         store.records.commit(std::mem::take(&mut self.change))?;
         self.writer.is_deleted = true;
         Ok(())

@@ -172,7 +172,7 @@ impl Service {
                 edit.record.samples.add(&other.summary);
             }
         }
-        edit.change.is_urgent = true;
+        edit.change.erase();
         edit.change.remove(model.tables.uploads().at(id));
         edit.change.put(Table::segments().at(upload.segment.id), &SegmentState::Deleted)?;
         if let Some(request_id) = &upload.request_id {

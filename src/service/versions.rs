@@ -168,7 +168,7 @@ impl Service {
             refuse!(Error::NotReady(format!("version {number} {reason}")));
         }
         edit.remove_version(number);
-        edit.change.is_urgent = true;
+        edit.change.erase();
         edit.commit(&self.store)
     }
 

@@ -19,11 +19,19 @@ pub struct Change {
     edits: Vec<(Vec<u8>, Option<Vec<u8>>)>,
     /// Whether it may use the disk's reserve, as what frees space or ends a job must.
     pub is_urgent: bool,
+    /// Whether a user asked for what it removes to go, so that it must also leave sled's file.
+    pub(super) erases: bool,
 }
 
 impl Change {
     pub fn urgent() -> Self {
         Self { is_urgent: true, ..Self::default() }
+    }
+
+    /// Makes it a deletion that a user asked for.
+    pub fn erase(&mut self) {
+        self.is_urgent = true;
+        self.erases = true;
     }
 
     pub fn put<T: Serialize>(&mut self, key: Key<T>, value: &T) -> Result<()> {

@@ -6,6 +6,7 @@ mod codec;
 mod counter;
 mod database;
 mod directory;
+mod erasure;
 mod export;
 mod format_1;
 mod keys;

@@ -1,5 +1,6 @@
 //! The one writer of records. It groups commits, and keeps sled able to take them:
-//! it reopens it after a failed write, and rewrites it to shed wasted room or unreadable pages.
+//! it reopens it after a failed write, and rewrites it to shed deleted bytes, wasted room or unreadable
+//! pages.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use parking_lot::Mutex;
 use super::Change;
 use super::counter::{Counter, RESTORING};
 use super::directory::{DATABASE, sync_directory};
+use super::erasure::Erasure;
 use super::reserve::{Reserve, free_bytes};
 use super::shared::Shared;
 use super::snapshot::Snapshot;
@@ -32,16 +34,22 @@ pub struct Writer {
     ledger: Ledger,
     counter: Counter,
     reserve: Reserve,
+    erasure: Erasure,
     /// A rewrite that failed or gained little is not tried again for a while.
     next_rewrite: Instant,
 }
 
 impl Writer {
     pub fn open(root: &Path, shared: Arc<Shared>) -> Result<Self> {
-        let (counter, reserve) = (Counter::open(root)?, Reserve::open(root));
-        let (root, ledger) = (root.to_owned(), Ledger::default());
-        let mut writer =
-            Self { root, shared, ledger, counter, reserve, next_rewrite: Instant::now() };
+        let mut writer = Self {
+            root: root.into(),
+            shared,
+            ledger: Ledger::default(),
+            counter: Counter::open(root)?,
+            reserve: Reserve::open(root),
+            erasure: Erasure::open(root),
+            next_rewrite: Instant::now(),
+        };
         writer.reopen(u64::MAX, |_| Ok(()))?;
         for leftover in [REWRITTEN, REPLACED] {
             std::fs::remove_dir_all(writer.root.join(leftover)).ok();
@@ -54,7 +62,7 @@ impl Writer {
     pub fn serve(writer: &Mutex<Self>, submissions: &Receiver<Submission>) {
         loop {
             let first = match submissions.recv_timeout(Duration::from_secs(1)) {
-                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Disconnected) => break,
                 first => first.ok(),
             };
             let (changes, replies): (Vec<_>, Vec<_>) =
@@ -69,6 +77,13 @@ impl Writer {
             replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| reply(outcome));
             writer.reserve.replenish();
             writer.shrink();
+            if writer.erasure.is_due() {
+                writer.erase();
+            }
+        }
+        let mut writer = writer.lock();
+        if writer.erasure.is_owed() {
+            writer.erase();
         }
     }
 
@@ -78,6 +93,9 @@ impl Writer {
             written.clone()?;
             self.reserve.make_room(SPREAD * (bytes + change.bytes()), change.is_urgent)?;
             bytes += change.bytes();
+            if change.erases {
+                self.erasure.schedule();
+            }
             // An attempt that meets damage gets rid of it.
             written = self.apply(&change).or_else(|_| self.apply(&change))?;
             Ok(self.ledger.commits)
@@ -184,7 +202,7 @@ impl Writer {
         };
         if !is_wasteful(&self.shared)
             || Instant::now() < self.next_rewrite
-            || free_bytes(&self.root) < needed + (4 << 20)
+            || !self.has_room_for_copy()
         {
             return;
         }
@@ -193,6 +211,29 @@ impl Writer {
         if is_wasteful(&self.shared) {
             self.next_rewrite = Instant::now() + Duration::from_secs(3600);
         }
+    }
+
+    fn erase(&mut self) {
+        let start = Instant::now();
+        let erased = if self.has_room_for_copy() {
+            self.rewrite(Chunks::new())
+        } else {
+            Err(Error::DiskFull)
+        };
+        match erased {
+            Ok(()) => {
+                tracing::info!(seconds = start.elapsed().as_secs_f64(), "deleted records erased");
+                self.erasure.finish(start.elapsed());
+            }
+            Err(error) => {
+                tracing::warn!(%error, "deleted records could not be erased yet");
+                self.erasure.postpone();
+            }
+        }
+    }
+
+    fn has_room_for_copy(&self) -> bool {
+        free_bytes(&self.root) >= SPREAD * self.ledger.bytes + (4 << 20)
     }
 
     /// Replaces the tree with a copy of all that can be read, with some chunks put back.

@@ -101,6 +101,53 @@ fn a_restore_can_be_run_again_after_any_interruption() {
 }
 
 #[test]
+#[ignore = "needs strace"]
+fn a_deletion_and_its_rewrite_lose_nothing_else_after_any_interruption() {
+    let shell = with_a_secret();
+    let expected = Server::prepared(|data_dir| copy(&shell, data_dir)).predict("kept", and());
+    let line = "models delete secret";
+    let again = |data_dir: &Path| {
+        shell.command(&format!("{line} --data-dir {}", data_dir.display())).output().unwrap();
+        assert!(!holds_the_secret(data_dir));
+    };
+    let check = |server: &Server| assert_eq!(server.predict("kept", and()), expected);
+    for_each_interruption(|data_dir| copy(&shell, data_dir), line, again, check);
+}
+
+fn with_a_secret() -> Shell {
+    let shell = Shell::new();
+    shell.write("secret.csv", "text,label\nxylophone lessons,a\nsomething else,b\n");
+    shell.write("and.jsonl", and().iter().map(|row| format!("{row}\n")).collect::<String>());
+    shell.run("train secret secret.csv --algorithm perceptron --text text");
+    shell.run("train kept and.jsonl --algorithm perceptron");
+    assert!(holds_the_secret(&shell.0.path().join("perceptd-data/sled")));
+    shell
+}
+
+fn copy(shell: &Shell, data_dir: &Path) {
+    let source = shell.0.path().join("perceptd-data");
+    assert!(Command::new("cp").arg("-R").arg(source).arg(data_dir).status().unwrap().success());
+}
+
+fn holds_the_secret(folder: &Path) -> bool {
+    Command::new("grep").args(["-rqs", "xylophone"]).arg(folder).status().unwrap().success()
+}
+
+#[test]
+fn a_deleted_models_words_leave_the_disk_though_the_server_is_killed_first() {
+    let shell = with_a_secret();
+    let mut server = Server::prepared(|data_dir| copy(&shell, data_dir));
+    let expected = server.predict("kept", and());
+    server.call("DeleteModel", json!({"name": "secret"}));
+
+    server.restart();
+
+    eventually(|| !server.data_dir().join("erasure-due").exists());
+    assert!(!holds_the_secret(&server.data_dir()));
+    assert_eq!(server.predict("kept", and()), expected);
+}
+
+#[test]
 fn a_snapshot_that_sled_did_not_finish_is_no_damage() {
     let mut server = Server::start();
     let model = server.model_with(and());
