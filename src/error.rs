@@ -3,6 +3,8 @@
 use std::fmt::{self, Display};
 use std::io::ErrorKind;
 
+use rustix::io::Errno;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -18,6 +20,9 @@ pub enum Error {
     NotReady(String),
     #[error("{0}")]
     OverLimit(String),
+    /// Something has run short for now, such as memory or file descriptors.
+    #[error("{0}")]
+    Busy(String),
     #[error(
         "training diverged in epoch {epoch}; lower learning_rate, or leave it unset and use \
          standard features"
@@ -70,6 +75,9 @@ impl Error {
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
+        if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) {
+            return Self::Busy("the server has too many files open; try again shortly".into());
+        }
         match error.kind() {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
                 Self::DiskFull

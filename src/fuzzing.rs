@@ -9,7 +9,7 @@ use prost::Message;
 use serde::de::IgnoredAny;
 use uuid::Uuid;
 
-use crate::data::{Batch, BatchBuilder, Cell, Kind, Samples, Schema, Summary, Task};
+use crate::data::{Batch, BatchBuilder, Cell, Kind, Limits, Samples, Schema, Summary, Task};
 use crate::error::{Error, Result};
 use crate::features::{Coverage, FeatureSpec, Level, fit_encoder};
 use crate::files::{self, Expected, FileOptions, Purpose};
@@ -21,6 +21,8 @@ use crate::proto as pb;
 use crate::store::{
     Export, Log, Segment, StoredSamples, UploadRecord, decode_export, encode_export,
 };
+
+const LIMITS: Limits = Limits::FIXED;
 
 pub fn columns(bytes: &[u8]) -> Option<()> {
     let batch = decode(pb::Columns::decode(bytes).ok()?).filter(|batch| batch.rows() > 0)?;
@@ -103,7 +105,7 @@ pub fn libsvm(bytes: &[u8]) -> Option<()> {
 }
 
 fn decode(columns: pb::Columns) -> Option<Batch> {
-    Some(pb::Sent::Columns(columns).with_truth().ok()?.batch)
+    Some(pb::Sent::Columns(columns).with_truth(&LIMITS).ok()?.batch)
 }
 
 impl Samples for Batch {
@@ -140,7 +142,7 @@ fn fit(samples: &dyn Samples, schema: &Schema) -> Result<()> {
         rich.pairs.push([first.to_string(), last.to_string()]);
     }
     for spec in [rich, raw] {
-        let encoder = fit_encoder(samples, schema, &spec, 1, None)?;
+        let encoder = fit_encoder(samples, schema, &spec, 1, None, &|_| Ok(()))?;
         samples.scan(0..samples.rows(), &mut |batch| {
             Ok(encoder.encode(batch, &mut RowBuffer::new(encoder.widths().dense, batch.rows()))?)
         })?;
@@ -149,7 +151,9 @@ fn fit(samples: &dyn Samples, schema: &Schema) -> Result<()> {
 }
 
 fn teach(learner: &mut Learner, batch: &Batch, spec: LearnSpec) -> Result<()> {
-    learner.admit(batch, &Summary::of(batch)?, spec, &Default::default())?;
+    let summary = Summary::of(batch)?;
+    learner.admit(batch, &summary, spec, &Default::default())?;
+    learner.exact_growth(batch, &summary, &LIMITS)?;
     // Rows are logged once they are admitted, so learning them must not fail.
     learner.learn(batch, 0..batch.rows().min(8), spec, |_, _, _| {}).unwrap();
     Ok(())
@@ -160,14 +164,14 @@ fn read(predictor: &Predictor, batch: &Batch) {
     let classes = head.classes();
     let asked = Asked { top_k: classes.len().min(3), contributions: 3, ..Asked::default() };
     // Any column may be absent, or be of another kind than the model's.
-    let mut other = BatchBuilder::default();
+    let mut other = BatchBuilder::new(LIMITS);
     encoder.schema().keys().skip(1).for_each(|name| drop(other.set(name, Cell::Number(1.0))));
     for batch in other.end_row().and_then(|()| other.finish()).iter().chain([batch]) {
         Coverage::default().see(encoder.schema(), batch, false, &Default::default()).ok();
-        model::predict(predictor, batch, asked).ok();
+        model::predict(predictor, batch, asked, &LIMITS).ok();
     }
     let mut evaluation = Evaluation::new(head);
-    evaluation.add_batch(predictor, batch, None).and_then(|()| evaluation.finish()).ok();
+    evaluation.add_batch(predictor, batch, None, &LIMITS).and_then(|()| evaluation.finish()).ok();
     let numbers = Vec::from_iter(0..encoder.feature_count());
     numbers.iter().for_each(|&number| drop(encoder.feature(number).to_string()));
     model::weights(predictor, &numbers, Units::Original);
@@ -176,7 +180,7 @@ fn read(predictor: &Predictor, batch: &Batch) {
 
 /// Rows of a model's columns, with both known and new words, indices and labels.
 fn rows_for(predictor: &Predictor) -> Result<Batch> {
-    let mut rows = BatchBuilder::default();
+    let mut rows = BatchBuilder::new(LIMITS);
     for (row, number) in [1.0, -2.5, 0.0, 1e30].into_iter().enumerate() {
         for (name, kind) in predictor.encoder.schema() {
             let vector = vec![number; kind.width().min(64)];
@@ -224,7 +228,9 @@ fn upload(mut bytes: &[u8], path: &Path) -> Result<StoredSamples> {
     let mut file = Vec::new();
     for (at, frame) in frames.iter().enumerate() {
         file.extend(frame);
-        index.get_mut(at).filter(|_| corrects).into_iter().for_each(|e| e.1 = file.len() as u64);
+        if corrects && let Some((_, end)) = index.get_mut(at) {
+            *end = file.len() as u64;
+        }
     }
     let index_offset = file.len();
     file.extend([&last[..2], &rmp_serde::to_vec(&index).unwrap(), &[0; 4]].concat());

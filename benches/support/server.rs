@@ -62,6 +62,10 @@ impl Server {
         self.mebibytes("VmHWM:")
     }
 
+    pub fn reset_peak(&self) -> Result<()> {
+        Ok(fs::write(format!("/proc/{}/clear_refs", self.id()), "5")?)
+    }
+
     fn mebibytes(&self, field: &'static str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id()))?;
         let text = status.lines().find_map(|line| line.strip_prefix(field)).context(field)?;

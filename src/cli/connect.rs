@@ -1,6 +1,6 @@
 //! Finds a server for a command to call, or starts one inside this process.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -32,7 +32,8 @@ impl Remote {
         })
     }
 
-    pub async fn holding(data_dir: PathBuf, may_create: bool, reads_stdin: bool) -> Result<Self> {
+    pub async fn holding(config: Config, may_create: bool, reads_stdin: bool) -> Result<Self> {
+        let data_dir = &config.data_dir;
         ensure!(
             may_create || data_dir.exists(),
             "there is no data directory {}; name one with --data-dir, or a server with --server",
@@ -40,7 +41,7 @@ impl Remote {
         );
         let mut attempts = 0;
         loop {
-            if let Ok(socket) = SocketPath::in_directory(&data_dir)
+            if let Ok(socket) = SocketPath::in_directory(data_dir)
                 && let Ok(stream) = socket.connect().await
             {
                 return Ok(Self { client: Client::over(stream).await?, own_server: None });
@@ -48,9 +49,12 @@ impl Remote {
             // What writes to the pipe may need the directory first, and must not be left blocked.
             let has_read = reads_stdin && tokio::task::spawn_blocking(stdin::read_ahead).await??;
             let ((ours, theirs), stop) = (tokio::io::duplex(4 << 20), CancellationToken::new());
-            let config = Config::new(&data_dir);
-            match server::start(config, Listener::InProcess(theirs), stop.clone().cancelled_owned())
-                .await
+            match server::start(
+                config.clone(),
+                Listener::InProcess(theirs),
+                stop.clone().cancelled_owned(),
+            )
+            .await
             {
                 Ok(task) => {
                     return Ok(Self {

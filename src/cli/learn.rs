@@ -1,18 +1,21 @@
 //! `perceptd learn`.
 
-use std::io::{BufReader, BufWriter, Read, Seek, Write};
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use futures_util::TryStreamExt;
+use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt};
 use indicatif::ProgressBar;
 use prost::Message;
 
 use super::json;
+use super::learn_run::LearnRun;
 use crate::client::Client;
 use crate::files::{self, Expected, FileOptions, TrainingColumns};
 use crate::proto as pb;
-use crate::terminal::console::print;
+use crate::terminal::console::{note, print};
 use crate::terminal::layout;
 
 #[derive(clap::Args)]
@@ -29,68 +32,107 @@ pub struct Learn {
     reading: FileOptions,
 }
 
+/// A file's messages, kept on disk.
+struct Spool {
+    file: BufReader<File>,
+    lengths: Vec<usize>,
+}
+
+/// How a run went.
+#[derive(Default)]
+struct Tally {
+    rows: usize,
+    /// Those that an interrupted run had taught.
+    skipped_rows: usize,
+    /// How many rows were right, or the sum of their squared errors.
+    total: f64,
+    last: pb::LearnResponse,
+}
+
+impl Spool {
+    async fn of(chunks: impl Stream<Item = Result<pb::Columns>>) -> Result<Self> {
+        let (mut file, mut lengths) = (BufWriter::new(tempfile::tempfile()?), Vec::new());
+        let mut chunks = std::pin::pin!(chunks);
+        while let Some(columns) = chunks.try_next().await? {
+            file.write_all(&columns.encode_to_vec())?;
+            lengths.push(columns.encoded_len());
+        }
+        let mut file = BufReader::new(file.into_inner()?);
+        file.rewind()?;
+        Ok(Self { file, lengths })
+    }
+
+    fn into_chunks(self) -> impl ExactSizeIterator<Item = io::Result<Bytes>> {
+        let Self { mut file, lengths } = self;
+        lengths.into_iter().map(move |length| {
+            let mut bytes = vec![0; length];
+            file.read_exact(&mut bytes).map(|()| bytes.into())
+        })
+    }
+}
+
 impl Learn {
     pub async fn run(self, client: &Client) -> Result<()> {
         let existing = client.find_model(&self.model).await?;
-        let reader = files::open(
-            &self.file,
-            &self.reading,
-            Expected::to_teach(&self.columns, existing.as_ref())?,
-        )?;
+        let expected = Expected::to_teach(&self.columns, existing.as_ref())?;
+        let reader = files::open(&self.file, &self.reading, expected)?;
         let (file_layout, (chunks, lines)) = (reader.layout(), reader.chunks());
-
         // Learning cannot be taken back, so the whole file is read before any of it is sent.
-        let (mut spool, mut lengths, mut chunks) =
-            (BufWriter::new(tempfile::tempfile()?), Vec::new(), std::pin::pin!(chunks));
-        while let Some(columns) =
-            chunks.try_next().await.map_err(|error| lines.explain(error, 0))?
-        {
-            spool.write_all(&columns.encode_to_vec())?;
-            lengths.push(columns.encoded_len());
-        }
-        ensure!(!lengths.is_empty(), "{} has no rows", self.file.display());
-        let mut spool = BufReader::new(spool.into_inner()?);
-        spool.rewind()?;
+        let spool = Spool::of(chunks).await.map_err(|error| lines.explain(error, 0))?;
+        ensure!(!spool.lengths.is_empty(), "{} has no rows", self.file.display());
 
-        let new =
-            pb::CreateModelRequest { name: self.model.clone(), file_layout, ..Default::default() };
+        let name = self.model.clone();
+        let new = pb::CreateModelRequest { name: name.clone(), file_layout, ..Default::default() };
         let created = existing.is_none() && client.create_if_absent(new).await?;
-        let (mut rows, mut total, mut last) = (0, 0.0, pb::LearnResponse::default());
-        for length in ProgressBar::new(lengths.len() as u64).wrap_iter(lengths.into_iter()) {
-            let mut bytes = vec![0; length];
-            spool.read_exact(&mut bytes)?;
-            let columns = pb::Columns::decode(bytes::Bytes::from(bytes))?;
+        let mut tally = Tally::default();
+        if let Err(error) = self.teach(client, spool, &mut tally).await {
+            if created {
+                let undo = pb::DeleteModelRequest { name, only_if_empty: true };
+                client.models().delete_model(undo).await.ok();
+            }
+            let rows = tally.skipped_rows + tally.rows;
+            let stopped = format!("stopped after learning {}", layout::count(rows, "row"));
+            return Err(lines.explain(error, rows).context(stopped));
+        }
+        if tally.skipped_rows > 0 {
+            let rows = layout::count(tally.skipped_rows, "row");
+            note(format_args!("skipped {rows} that an unfinished run had taught"));
+        }
+        self.print_result(tally)
+    }
+
+    async fn teach(&self, client: &Client, spool: Spool, tally: &mut Tally) -> Result<()> {
+        let model = client.find_model(&self.model).await?.unwrap_or_default();
+        let (chunks, mut run) = (spool.into_chunks(), None);
+        for chunk in ProgressBar::new(chunks.len() as u64).wrap_iter(chunks) {
+            let chunk = chunk?;
+            let run = run.get_or_insert_with(|| LearnRun::begin(&model, &chunk));
+            let request_id = run.next_request_id(&chunk);
+            let columns = pb::Columns::decode(chunk)?;
             let request = pb::LearnRequest {
                 model: self.model.clone(),
                 columns: Some(columns.clone()),
+                request_id,
                 ..Default::default()
             };
-            last = match client.training().learn(request).await {
-                Ok(reply) => reply.into_inner(),
-                Err(status) => {
-                    let undo =
-                        pb::DeleteModelRequest { name: self.model.clone(), only_if_empty: true };
-                    if created {
-                        client.models().delete_model(undo).await.ok();
-                    }
-                    let error = lines.explain(status.into(), rows);
-                    return Err(error.context(format!(
-                        "stopped after learning {}",
-                        layout::count(rows, "row")
-                    )));
-                }
-            };
-            rows += columns.row_count as usize;
-            total += columns.total_figure(&last)?;
+            tally.last = client.training().learn(request).await?.into_inner();
+            if tally.last.duplicate {
+                tally.skipped_rows += columns.row_count as usize;
+            } else {
+                tally.rows += columns.row_count as usize;
+                tally.total += columns.total_figure(&tally.last)?;
+            }
         }
-        self.print_result(rows, total / rows as f64, &last)
+        if let Some(run) = run {
+            run.finish();
+        }
+        Ok(())
     }
 
-    /// `mean` is the share of the file's rows that were right, or their mean squared error.
-    fn print_result(&self, rows: usize, mean: f64, last: &pb::LearnResponse) -> Result<()> {
-        let is_regression = !last.values.is_empty();
-        let (accuracy, rmse) =
-            ((!is_regression).then_some(mean), is_regression.then(|| mean.sqrt()));
+    fn print_result(&self, Tally { rows, total, last, .. }: Tally) -> Result<()> {
+        let mean = total / rows as f64;
+        let accuracy = (!last.labels.is_empty()).then_some(mean);
+        let rmse = (!last.values.is_empty()).then(|| mean.sqrt());
         let file = pb::RunningMetrics { rows: rows as u64, accuracy, rmse };
         let parts = [
             ("overall", last.overall.unwrap_or_default()),

@@ -7,12 +7,14 @@ mod explain;
 mod history;
 mod json;
 mod learn;
+mod learn_run;
 mod log;
 mod manage;
 mod predict;
 mod serve;
 mod train;
 mod transfer;
+mod upload;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -24,6 +26,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::connect::Remote;
 use crate::report::Report;
+use crate::server::{Config, Limits};
 use crate::terminal::console::note;
 
 /// Trains and serves linear models.
@@ -45,9 +48,9 @@ struct Arguments {
     /// A certificate authority to trust for --server, in PEM. A token for it goes in PERCEPTD_TOKEN.
     #[arg(long, global = true, env = "PERCEPTD_CA_CERT", value_name = "FILE")]
     ca_cert: Option<PathBuf>,
-    /// Change one of this process's limits, as in job-memory=512MiB or classes=50000.
-    #[arg(long = "limit", global = true, env = "PERCEPTD_LIMITS", value_delimiter = ',', value_parser = set_limit, value_name = "NAME=VALUE")]
-    _limits: Vec<()>,
+    /// Change a limit of the server in this process, as in job-memory=512MiB or classes=50000.
+    #[arg(long = "limit", global = true, env = "PERCEPTD_LIMITS", value_delimiter = ',', value_parser = parse_limit, value_name = "NAME=VALUE")]
+    limits: Vec<(String, usize)>,
     #[command(subcommand)]
     command: Command,
 }
@@ -110,11 +113,13 @@ impl Command {
     }
 }
 
-fn set_limit(setting: &str) -> Result<(), String> {
+fn parse_limit(setting: &str) -> Result<(String, usize), String> {
     let (name, value) = setting.split_once('=').ok_or("write NAME=VALUE")?;
     let most =
         value.trim().parse::<ByteSize>().map_err(|_| "write a number, as in 5000 or 512MiB")?;
-    crate::server::set_limit(name.trim(), most.0 as usize)
+    let (name, most) = (name.trim(), most.0 as usize);
+    Limits::of_client().set(name, most)?;
+    Ok((name.into(), most))
 }
 
 pub fn run() -> ExitCode {
@@ -148,15 +153,21 @@ pub fn run() -> ExitCode {
     ExitCode::FAILURE
 }
 
-async fn execute(Arguments { data_dir, server, ca_cert, command, .. }: Arguments) -> Result<()> {
+async fn execute(
+    Arguments { data_dir, server, ca_cert, limits, command }: Arguments,
+) -> Result<()> {
+    let mut config = Config::new(data_dir);
+    for (name, most) in limits {
+        config.limits.set(&name, most).map_err(anyhow::Error::msg)?;
+    }
     let command = match command {
-        Command::Serve(serve) => return serve.run(data_dir).await,
+        Command::Serve(serve) => return serve.run(config).await,
         Command::Restore(restore) => {
             ensure!(
                 server.is_none(),
                 "restore makes a data directory on this machine, and takes no --server"
             );
-            return restore.run(&data_dir);
+            return restore.run(&config.data_dir);
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -174,7 +185,7 @@ async fn execute(Arguments { data_dir, server, ca_cert, command, .. }: Arguments
     );
     let remote = match server {
         Some(address) => Remote::at(&address, ca_cert.as_deref()).await?,
-        None => Remote::holding(data_dir, may_create, command.reads_stdin()).await?,
+        None => Remote::holding(config, may_create, command.reads_stdin()).await?,
     };
     let client = &remote.client;
     let outcome = match command {

@@ -48,11 +48,11 @@ pub struct Serve {
 }
 
 impl Serve {
-    pub async fn run(self, data_dir: PathBuf) -> Result<()> {
+    pub async fn run(self, config: Config) -> Result<()> {
         // Once it is listened for, a hang-up no longer ends the process.
         let mut hang_up = signal(SignalKind::hangup())?;
         if !self.temporary {
-            return self.serve(data_dir, std::future::pending()).await;
+            return self.serve(config, std::future::pending()).await;
         }
         let abandoned = async move {
             let input = tokio::task::spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink()));
@@ -61,17 +61,18 @@ impl Serve {
                 _ = hang_up.recv() => {}
             }
         };
+        let data_dir = config.data_dir.clone();
         let made = DirBuilder::new().mode(0o700).create(&data_dir);
         made.with_context(|| {
             format!("--temporary needs a new directory, and cannot make {}", data_dir.display())
         })?;
-        let served = self.serve(data_dir.clone(), abandoned).await;
+        let served = self.serve(config, abandoned).await;
         served.and(std::fs::remove_dir_all(&data_dir).map_err(Into::into))
     }
 
     async fn serve(
         self,
-        data_dir: PathBuf,
+        config: Config,
         abandoned: impl Future<Output = ()> + Send + 'static,
     ) -> Result<()> {
         let security = self.security()?;
@@ -88,7 +89,7 @@ impl Serve {
             }
             tracing::info!("stopping");
         };
-        let config = Config { jobs: self.jobs, threads: self.threads, data_dir };
+        let config = Config { jobs: self.jobs, threads: self.threads, ..config };
         let running = server::start(config, Listener::Tcp(listener, security), shutdown).await?;
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "started");
         // A server is still of use when nobody reads its output.

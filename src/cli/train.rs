@@ -1,15 +1,14 @@
 //! `perceptd train`.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::json;
+use super::{json, upload};
 use crate::client::Client;
 use crate::error::list;
-use crate::files::{self, Expected, FileOptions, Reader, TrainingColumns};
+use crate::files::{self, Expected, FileOptions, TrainingColumns};
 use crate::proto as pb;
 use crate::proto::watch_job_response::Event;
 use crate::terminal::console::{note, print};
@@ -64,7 +63,7 @@ impl Train {
             None => {
                 spec.ignored_columns.extend(self.ignored_before(client).await?);
                 request.spec = Some(spec);
-                request.upload_ids = without_rereadings(client, &self.model).await?;
+                request.upload_ids = upload::without_rereadings(client, &self.model).await?;
                 request.include_learned_rows = Some(true);
                 client.training().start_job(request).await?.into_inner().job
             }
@@ -127,16 +126,15 @@ impl Train {
     ) -> Result<Option<pb::Job>> {
         let name = || self.model.clone();
         let existing = client.find_model(&self.model).await?;
-        let reader = files::open(
-            path,
-            &self.reading,
-            Expected::to_teach(&self.columns, existing.as_ref())?,
-        )?;
+        let open = || {
+            files::open(path, &self.reading, Expected::to_teach(&self.columns, existing.as_ref())?)
+        };
+        let reader = open()?;
         let new = pb::CreateModelRequest { name: name(), ..Default::default() };
         let created = existing.is_none() && client.create_if_absent(new).await?;
 
         let started = async {
-            let (id, is_new) = self.upload(client, reader).await?;
+            let (id, is_new) = upload::store_once(client, &self.model, reader, open).await?;
             request.upload_ids = vec![id];
             let reply = client.training().start_job(request).await;
             if is_new && reply.is_err() {
@@ -157,37 +155,6 @@ impl Train {
                 .ok();
         }
         started
-    }
-
-    /// The upload that holds the file, and whether it is new.
-    async fn upload(&self, client: &Client, reader: Reader) -> Result<(u32, bool)> {
-        let (model, request_id) = (self.model.clone(), reader.fingerprint()?);
-        if !request_id.is_empty() {
-            let (model, request_id) = (model.clone(), request_id.clone());
-            let request = pb::ListUploadsRequest { model, request_id, ..Default::default() };
-            if let Some(upload) =
-                client.training().list_uploads(request).await?.into_inner().uploads.pop()
-            {
-                note(format_args!(
-                    "upload {} already holds its {}",
-                    upload.id,
-                    layout::count(upload.rows, "row")
-                ));
-                return Ok((upload.id, false));
-            }
-        }
-        let first = pb::AddSamplesRequest {
-            model,
-            request_id,
-            file_layout: reader.layout(),
-            ..Default::default()
-        };
-        let (chunks, lines) = reader.chunks();
-        let upload =
-            client.add_samples(first, chunks).await.map_err(|error| lines.explain(error, 0))?;
-        note(format_args!("stored {} as upload {}", layout::count(upload.rows, "row"), upload.id));
-        layout::note_missing(&upload.missing);
-        Ok((upload.id, true))
     }
 
     async fn print_result(&self, client: &Client, job: &pb::Job) -> Result<()> {
@@ -211,28 +178,6 @@ impl Train {
         measured.flat_map(|metrics| &metrics.notes).for_each(note);
         print(layout::table(rows))
     }
-}
-
-/// The uploads to train on if a file has been stored more than once, read differently; else none,
-/// which means all.
-async fn without_rereadings(client: &Client, model: &str) -> Result<Vec<u32>> {
-    let uploads = client.list_uploads(model).await?;
-    let file = |upload: &pb::Upload| {
-        Some(upload.request_id.strip_prefix("file-")?.split_once('/')?.0.to_owned())
-    };
-    let newest: HashMap<_, _> =
-        uploads.iter().filter_map(|upload| Some((file(upload)?, upload.id))).collect();
-    let mut ids = Vec::new();
-    for upload in &uploads {
-        match file(upload).map(|file| newest[&file]).filter(|&newer| newer != upload.id) {
-            Some(newer) => note(format_args!(
-                "leaving out upload {}, as upload {newer} is the same file read again",
-                upload.id
-            )),
-            None => ids.push(upload.id),
-        }
-    }
-    Ok(if ids.len() < uploads.len() { ids } else { Vec::new() })
 }
 
 fn choices<E: TryFrom<i32> + std::fmt::Debug>() -> Vec<String> {

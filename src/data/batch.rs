@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::numbers::gather;
 use super::schema::check_name;
-use super::{Kind, Numbers, SparseRows, Strings, Task, limits, with_numbers};
+use super::{Kind, Limits, Numbers, SparseRows, Strings, Task, with_numbers};
 use crate::error::{Invalid, Place, Result, refuse};
 
 /// A column's value in every row.
@@ -51,13 +51,14 @@ impl Batch {
         mut columns: Vec<Column>,
         truth: Option<Truth>,
         weights: Option<Numbers>,
+        limits: &Limits,
     ) -> Result<Self> {
-        limits::COLUMNS.check(columns.len())?;
+        limits.columns.check(columns.len())?;
         columns.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         if let Some(pair) = columns.windows(2).find(|pair| pair[0].name == pair[1].name) {
             refuse!(Invalid::column(&pair[0].name, "appears twice; give each column its own name"));
         }
-        columns.iter().try_for_each(|column| column.check(rows))?;
+        columns.iter().try_for_each(|column| column.check(rows, limits))?;
         truth.iter().try_for_each(|truth| truth.check(rows))?;
         if let Some(weights) = &weights {
             check_count(weights.len(), rows)
@@ -248,11 +249,11 @@ impl Values {
 }
 
 impl Column {
-    fn check(&self, rows: usize) -> Result<()> {
+    fn check(&self, rows: usize, limits: &Limits) -> Result<()> {
         let invalid = |problem| Invalid::column(&self.name, problem);
         check_name(&self.name).map_err(|problem| invalid(format!("its name {problem}")))?;
         let kind = self.values.kind();
-        kind.check(&self.name)?;
+        kind.check(&self.name, limits)?;
         match &self.values {
             Values::Numbers(numbers) | Values::Vectors { numbers, .. } => {
                 check_count(numbers.len(), rows * kind.width()).map_err(invalid)?;
@@ -262,8 +263,8 @@ impl Column {
             }
             Values::Strings(strings) => {
                 check_count(strings.len(), rows).map_err(invalid)?;
-                if strings.bytes() > limits::TEXT.most() {
-                    strings.iter().try_for_each(|string| limits::TEXT.check(string.len()))?;
+                if strings.bytes() > limits.text.most() {
+                    strings.iter().try_for_each(|string| limits.text.check(string.len()))?;
                 }
             }
             Values::Sparse(sparse) => {

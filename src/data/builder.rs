@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::{Batch, Column, Kind, SparseRows, Strings, Truth, Values, limits};
+use super::{Batch, Column, Kind, Limits, SparseRows, Strings, Truth, Values};
 use crate::error::{Invalid, Result, refuse};
 
 /// One row's value in one column.
@@ -25,8 +25,8 @@ impl Cell<'_> {
     }
 }
 
-#[derive(Default)]
 pub struct BatchBuilder {
+    limits: Limits,
     rows: usize,
     columns: Vec<GrowingColumn>,
     positions: HashMap<String, usize>,
@@ -42,6 +42,21 @@ pub struct BatchBuilder {
 }
 
 impl BatchBuilder {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            rows: 0,
+            columns: Vec::new(),
+            positions: HashMap::new(),
+            next_position: 0,
+            row_bytes: 0,
+            given_bytes: 0,
+            labels: Strings::default(),
+            targets: Vec::new(),
+            weights: Vec::new(),
+        }
+    }
+
     pub fn rows(&self) -> usize {
         self.rows
     }
@@ -90,7 +105,7 @@ impl BatchBuilder {
         if let Some(&position) = self.positions.get(name) {
             return Ok(position);
         }
-        limits::COLUMNS.check(self.columns.len() + 1)?;
+        self.limits.columns.check(self.columns.len() + 1)?;
         self.row_bytes += filled_bytes(kind);
         self.check_gaps()?;
         self.positions.insert(name.into(), self.columns.len());
@@ -130,11 +145,11 @@ impl BatchBuilder {
 
     /// Gaps take no room on the wire, but do in memory.
     fn check_gaps(&self) -> Result<()> {
-        limits::EXPANSION.check(self.filled_bytes().saturating_sub(4 * self.given_bytes))
+        self.limits.expansion.check(self.filled_bytes().saturating_sub(4 * self.given_bytes))
     }
 
     pub fn finish(self) -> Result<Batch> {
-        let Self { rows, columns, mut labels, mut targets, mut weights, .. } = self;
+        let Self { limits, rows, columns, mut labels, mut targets, mut weights, .. } = self;
         let truth = if labels.len() > 0 {
             labels.pad(rows);
             Some(Truth::Labels(labels))
@@ -149,7 +164,7 @@ impl BatchBuilder {
             weights.into()
         });
         let columns = columns.into_iter().map(|column| column.finish(rows));
-        Batch::new(rows, columns.collect::<Result<_>>()?, truth, weights)
+        Batch::new(rows, columns.collect::<Result<_>>()?, truth, weights, &limits)
     }
 }
 

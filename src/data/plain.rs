@@ -1,7 +1,11 @@
 //! Lists of numbers as plain little-endian bytes, on the wire and on disk.
 
+use std::fmt;
+use std::marker::PhantomData;
+
 use bytemuck::Pod;
-use serde::{Deserialize, Deserializer, Serializer, de::Error};
+use serde::de::{Error, Visitor};
+use serde::{Deserializer, Serializer};
 
 #[cfg(target_endian = "big")]
 compile_error!("numbers are read and written in place, as little-endian bytes");
@@ -20,6 +24,20 @@ pub fn serialize<T: Pod, S: Serializer>(numbers: &[T], serializer: S) -> Result<
 pub fn deserialize<'de, T: Pod, List: From<Vec<T>>, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<List, D::Error> {
-    let numbers = from_bytes(<&[u8]>::deserialize(deserializer)?);
-    numbers.map(List::from).ok_or_else(|| Error::custom("a partial number"))
+    deserializer.deserialize_bytes(Numbers(PhantomData)).map(List::from)
+}
+
+/// Takes bytes that are only lent for a moment, as a stream's are.
+struct Numbers<T>(PhantomData<T>);
+
+impl<T: Pod> Visitor<'_> for Numbers<T> {
+    type Value = Vec<T>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("numbers as bytes")
+    }
+
+    fn visit_bytes<E: Error>(self, bytes: &[u8]) -> Result<Vec<T>, E> {
+        from_bytes(bytes).ok_or_else(|| E::custom("a partial number"))
+    }
 }

@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use super::limits;
+use super::{Limits, limits};
 use crate::error::{Invalid, Result, refuse};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,11 +57,11 @@ impl Kind {
         if self == Self::String { 1 } else { self.width() }
     }
 
-    pub fn check(self, column: &str) -> Result<()> {
+    pub fn check(self, column: &str, limits: &Limits) -> Result<()> {
         if self == Self::Vector(0) {
             refuse!(Invalid::column(column, "a vector's width must be at least 1"));
         }
-        limits::WIDTH.check(self.width())
+        limits.width.check(self.width())
     }
 
     /// Checks that what was sent fits a column of this kind.
@@ -105,8 +105,9 @@ pub struct FileLayout {
 }
 
 impl FileLayout {
-    pub fn check(&self) -> Result<()> {
-        limits::COLUMNS
+    pub fn check(&self, limits: &Limits) -> Result<()> {
+        limits
+            .columns
             .check(self.columns.len().saturating_sub(1).max(self.ignored_columns.len()))?;
         let checked = self
             .columns

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::labels::check_spellings;
 use super::schema::check_name;
-use super::{Batch, Kind, LabelCounts, Role, Schema, Task, Truth, limits};
+use super::{Batch, Kind, LabelCounts, Limits, Role, Schema, Task, Truth};
 use crate::error::{Invalid, Result, list_quoted, refuse};
 
 /// How many values each column lacks. Complete columns are left out.
@@ -71,10 +71,10 @@ impl Summary {
         Err(Invalid::field("rows", problem))
     }
 
-    pub fn check_size(&self) -> Result<()> {
-        limits::COLUMNS.check(self.schema.len())?;
-        limits::WIDTH.check(self.schema.values().map(|kind| kind.width()).sum())?;
-        limits::CLASSES.check(self.labels.len())
+    pub fn check_size(&self, limits: &Limits) -> Result<()> {
+        limits.columns.check(self.schema.len())?;
+        limits.width.check(self.schema.values().map(|kind| kind.width()).sum())?;
+        limits.classes.check(self.labels.len())
     }
 
     pub fn missing(&self) -> MissingCounts {
@@ -101,9 +101,10 @@ impl Declaration {
         task: Option<Task>,
         columns: Vec<(String, Kind, Option<Role>)>,
         labels: Vec<String>,
+        limits: &Limits,
     ) -> Result<Self> {
-        limits::COLUMNS.check(columns.len())?;
-        limits::CLASSES.check(labels.len())?;
+        limits.columns.check(columns.len())?;
+        limits.classes.check(labels.len())?;
         let mut declared = Self { task, labels: labels.into_iter().collect(), ..Self::default() };
         for label in &declared.labels {
             check_name(label)
@@ -113,7 +114,7 @@ impl Declaration {
         for (name, kind, role) in columns {
             let invalid = |problem: &str| Invalid::column(&name, problem);
             check_name(&name).map_err(|problem| invalid(&format!("its name {problem}")))?;
-            kind.check(&name)?;
+            kind.check(&name, limits)?;
             if role.is_some() && kind != Kind::String {
                 refuse!(invalid("only a string column has a role"));
             }
@@ -122,7 +123,7 @@ impl Declaration {
             }
             declared.roles.extend(role.map(|role| (name, role)));
         }
-        limits::WIDTH.check(declared.schema.values().map(|kind| kind.width()).sum())?;
+        limits.width.check(declared.schema.values().map(|kind| kind.width()).sum())?;
         Ok(declared)
     }
 

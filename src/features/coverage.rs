@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::data::{Batch, MissingCounts, Schema, limits};
+use crate::data::{Batch, MissingCounts, Schema};
 use crate::error::{Invalid, list_quoted};
+
+/// Past this many, a stream's further unused columns go unnamed.
+const MOST_UNUSED: usize = 20_000;
 
 #[derive(Debug, Default)]
 pub struct Coverage {
@@ -42,7 +45,7 @@ impl Coverage {
                 *self.missing.entry(name.clone()).or_default() += missing as u64;
             }
         }
-        if self.unused.len() < limits::COLUMNS.most() {
+        if self.unused.len() < MOST_UNUSED {
             let unused = batch.columns().iter().filter(|column| !schema.contains_key(&column.name));
             self.unused.extend(unused.map(|column| column.name.clone()));
         }

@@ -8,7 +8,7 @@ use super::blocks::{Block, Categories, Grid, IndexSurvey, Indices, Numbers, Word
 use super::scaling::Moments;
 use super::term_counts::TermCounts;
 use super::{Encoder, FeatureSpec, Grain, Level, Splitter};
-use crate::data::{Kind, Role, SCAN_ROWS, Samples, Schema, Values, limits, ranges};
+use crate::data::{Kind, Role, SCAN_ROWS, Samples, Schema, Values, ranges};
 use crate::error::Result;
 
 /// The samples are surveyed in this many stripes, whatever the number of threads, so that sums are
@@ -18,6 +18,16 @@ const STRIPES: usize = 8;
 /// How many weights the phrases may take, and how many the runs of characters. The rarest go.
 const NGRAM_WEIGHTS: usize = 1 << 23;
 
+/// How many distinct terms one stripe of the samples has shown so far.
+pub struct TermsMet {
+    pub in_stripe: usize,
+    /// How many of those are new since it last told.
+    pub new: usize,
+}
+
+/// An error stops the fitting.
+pub type AdmitTerms<'a> = &'a (dyn Fn(TermsMet) -> Result<()> + Sync);
+
 /// The more `planes` there are to be, the fewer n-grams are kept. Where the grids of an `earlier`
 /// encoder still suit the samples they are kept, so that its curves carry over exactly.
 pub fn fit_encoder(
@@ -26,6 +36,7 @@ pub fn fit_encoder(
     spec: &FeatureSpec,
     planes: usize,
     earlier: Option<&Encoder>,
+    admit: AdmitTerms,
 ) -> Result<Encoder> {
     let spec = &spec.with_roles(samples, schema)?;
     let texts = spec.roles.values().filter(|&&role| role == Role::Text).count();
@@ -34,7 +45,7 @@ pub fn fit_encoder(
     let stripe_rows = samples.rows().div_ceil(STRIPES).next_multiple_of(SCAN_ROWS);
     let stripes: Vec<_> = ranges(samples.rows(), stripe_rows)
         .into_par_iter()
-        .map(|rows| survey_stripe(samples, rows, schema, spec))
+        .map(|rows| survey_stripe(samples, rows, schema, spec, admit))
         .collect();
     let mut stripes = stripes.into_iter();
     let mut surveys = stripes.next().transpose()?.unwrap_or_default();
@@ -60,6 +71,7 @@ fn survey_stripe<'a>(
     rows: Range<usize>,
     schema: &'a Schema,
     spec: &FeatureSpec,
+    admit: AdmitTerms,
 ) -> Result<Vec<Survey<'a>>> {
     let mut surveys = Vec::new();
     for (column, &kind) in schema {
@@ -71,13 +83,16 @@ fn survey_stripe<'a>(
     if surveys.iter().all(|survey| matches!(survey.gathered, Gathered::Nothing)) {
         return Ok(surveys);
     }
+    let mut in_stripe = 0;
     samples.scan(rows, &mut |batch| {
         for survey in &mut surveys {
             if let Some(values) = batch.column(survey.column) {
                 survey.gathered.add(values);
             }
         }
-        limits::FEATURES.check(surveys.iter().map(|survey| survey.gathered.terms()).sum())
+        let before = in_stripe;
+        in_stripe = surveys.iter().map(|survey| survey.gathered.terms()).sum();
+        admit(TermsMet { in_stripe, new: in_stripe.saturating_sub(before) })
     })?;
     Ok(surveys)
 }

@@ -26,7 +26,7 @@ pub use coverage::Coverage;
 pub use curves::BinnedInput;
 pub use encoder::{Binding, Encoder, NewColumns};
 pub use feature::{Feature, Part};
-pub use fit::fit_encoder;
+pub use fit::{TermsMet, fit_encoder};
 pub use input::Input;
 pub use layout::PlacedBlock;
 pub use level::Level;
@@ -37,3 +37,6 @@ pub use scaling::{Affine, Moments, Scaling};
 pub use spec::FeatureSpec;
 pub use tokenizer::Tokenizer;
 pub use vocabulary::Vocabulary;
+
+/// About how much memory an encoder takes for each feature.
+pub const FEATURE_BYTES: usize = 32;

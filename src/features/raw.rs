@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::blocks::{Block, Categories, IndexSet, Indices, Numbers, Weighting, Words};
 use super::{Encoder, Feature, Grain, Part, Splitter, Tokenizer};
-use crate::data::{Kind, Schema, VALUES, check_name, limits, natural_order};
+use crate::data::{Kind, Limits, Schema, VALUES, check_name, natural_order};
 use crate::error::{Invalid, Result, refuse};
 
 /// What `count` unnamed weights multiply: a schema's numbers and vectors in order, or the vector
@@ -31,12 +31,17 @@ pub fn implied_features(schema: &Schema, count: usize) -> Result<Vec<Feature>, I
 }
 
 /// A vector is as wide as `schema` says, or else as its last position needs.
-pub fn raw_encoder(features: &[Feature], schema: &Schema, tokenizer: Tokenizer) -> Result<Encoder> {
+pub fn raw_encoder(
+    features: &[Feature],
+    schema: &Schema,
+    tokenizer: Tokenizer,
+    limits: &Limits,
+) -> Result<Encoder> {
     let mut columns = BTreeMap::<&str, Vec<&Part>>::new();
     for feature in features {
         columns.entry(&feature.column).or_default().push(&feature.part);
     }
-    limits::COLUMNS.check(columns.len())?;
+    limits.columns.check(columns.len())?;
     let mut blocks = Vec::new();
     for (column, parts) in columns {
         check_name(column)
@@ -44,7 +49,7 @@ pub fn raw_encoder(features: &[Feature], schema: &Schema, tokenizer: Tokenizer) 
         let known_width = schema.get(column).map_or(0, |kind| kind.width());
         blocks.push(raw_block(column, &parts, known_width, tokenizer)?);
     }
-    limits::WIDTH.check(blocks.iter().filter(|block| block.is_dense()).map(Block::len).sum())?;
+    limits.width.check(blocks.iter().filter(|block| block.is_dense()).map(Block::len).sum())?;
     Ok(Encoder::new(blocks))
 }
 

@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use hashbrown::HashSet;
+use serde_json::{Value, json};
 
 use super::format::absent_columns;
 use super::header::Top;
 use super::numerals::Numerals;
-use super::truth::guess_task;
+use super::truth::{guess_task, truth_name};
 use super::{Expected, FileOptions, TrainingColumns};
 use crate::data::{Kind, TEXT, Task};
 use crate::error::{list_quoted, quote};
@@ -22,7 +23,6 @@ pub enum Use {
     Weight,
 }
 
-#[derive(Debug)]
 pub struct Columns {
     pub names: Vec<String>,
     pub uses: Vec<Use>,
@@ -206,6 +206,19 @@ impl Columns {
             bail!("{}; its columns are {}", absent_columns(absent), list_quoted(&self.names));
         }
         Ok(())
+    }
+
+    pub fn decisions(&self) -> Value {
+        let name = |used: &Use| match used {
+            Use::Skip => "skip",
+            Use::Number => "number",
+            Use::String => "string",
+            Use::VectorPart => "vector",
+            Use::Truth(task) => truth_name(*task),
+            Use::Weight => "weight",
+        };
+        let uses: Vec<_> = self.uses.iter().map(name).collect();
+        json!({"names": self.names, "uses": uses, "vector": self.vector, "ignored": self.ignored})
     }
 
     pub fn named(&self, wanted: impl Fn(Use) -> bool) -> Vec<&str> {

@@ -108,6 +108,8 @@ pub fn tidy(cell: &str) -> &str {
         return cell;
     }
     let trimmed = cell.trim();
-    let unquoted = trimmed.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-    unquoted.filter(|_| cell.starts_with(' ')).unwrap_or(trimmed)
+    if !cell.starts_with(' ') {
+        return trimmed;
+    }
+    trimmed.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(trimmed)
 }

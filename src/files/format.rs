@@ -11,8 +11,8 @@ use crate::data::{BatchBuilder, FileLayout, Strings};
 pub struct Format {
     pub splitter: Box<dyn Splitter>,
     pub parser: Arc<dyn Parser>,
-    /// Every decision that affects what the rows become.
-    pub decisions: String,
+    /// Every decision that affects what the rows become. Its hash is stored with an upload.
+    pub decisions: serde_json::Value,
     pub layout: Option<FileLayout>,
 }
 

@@ -14,7 +14,7 @@ use serde_json::{Map, Value};
 use super::format::{Format, Parser, absent_columns};
 use super::input::{Input, Lines, has_row};
 use super::numerals::Numerals;
-use super::truth::{guess_task, set_truth, set_weight};
+use super::truth::{guess_task, set_truth, set_weight, truth_name};
 use super::{Expected, FileOptions};
 use crate::data::{BatchBuilder, Cell, FileLayout, Kind, Strings, Task};
 use crate::error::quote;
@@ -51,7 +51,7 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
         let named =
             expected.label_names(options).into_iter().find(|name| first.contains_key(*name));
         let is_first_file = options.label.is_none() && expected.layout.is_none();
-        let last = first.keys().next_back().map(String::as_str).filter(|_| is_first_file);
+        let last = if is_first_file { first.keys().next_back().map(String::as_str) } else { None };
         let label = named.or(last).with_context(|| {
             format!(
                 "it has no member {}; name the label with --label",
@@ -70,14 +70,13 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
 
     let training = expected.training().cloned().unwrap_or_default();
     let mut kinds = expected.schema.clone();
-    for name in first.keys().filter(|_| expected.training().is_some()) {
-        let cells: Vec<_> = sample
-            .iter()
-            .map(|object| text(object.get(name)))
-            .filter(|cell| !cell.is_empty())
-            .collect();
-        if !cells.is_empty() && numerals.are_numbers(cells.iter().map(|cell| &**cell)) {
-            kinds.entry(name.clone()).or_insert(Kind::Number);
+    if expected.training().is_some() {
+        for name in first.keys() {
+            let mut cells: Vec<_> = sample.iter().map(|object| text(object.get(name))).collect();
+            cells.retain(|cell| !cell.is_empty());
+            if !cells.is_empty() && numerals.are_numbers(cells.iter().map(|cell| &**cell)) {
+                kinds.entry(name.clone()).or_insert(Kind::Number);
+            }
         }
     }
     kinds.extend(
@@ -86,12 +85,18 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
     kinds.extend(training.number.iter().map(|name| (name.clone(), Kind::Number)));
     let ignored = [training.ignored(), expected.ignored_before()].concat();
     let is_closed = expected.training().is_none();
-    let weight = options.weight.clone().filter(|_| truth.is_some());
-    let decisions = format!(
-        "JSON {truth:?} {weight:?} {:?} {numerals:?} {:?}",
-        (&ignored, &training.text, &training.category, &training.number),
-        options.encoding
-    );
+    let weight = if truth.is_some() { options.weight.clone() } else { None };
+    let decisions = serde_json::json!({
+        "format": "jsonl",
+        "encoding": options.encoding,
+        "numerals": numerals.decisions(),
+        "truth": truth.as_ref().map(|(name, task)| (name, truth_name(*task))),
+        "weight": weight,
+        "ignored": ignored,
+        "text": training.text,
+        "category": training.category,
+        "number": training.number,
+    });
     let layout = truth.clone().map(|(label_column, _)| FileLayout {
         columns: first.keys().cloned().collect(),
         label_column,

@@ -9,7 +9,7 @@ use atoi::FromRadix10Checked;
 use super::format::{Format, Parser, absent_columns};
 use super::input::{Input, Lines, has_row};
 use super::numerals::Numerals;
-use super::truth::{guess_task, set_truth};
+use super::truth::{guess_task, set_truth, truth_name};
 use super::{Expected, FileOptions};
 use crate::data::{BatchBuilder, Cell, SPARSE, Strings, Task};
 use crate::error::quote;
@@ -39,13 +39,14 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
     let task = expected.task.unwrap_or_else(|| guess_task(labels, &numerals));
     input.progress.suspend(|| note(format_args!("read as: LIBSVM ({})", word(task))));
     let task = expected.needs_truth().then_some(task);
+    let decisions = serde_json::json!({
+        "format": "libsvm",
+        "encoding": options.encoding,
+        "numerals": numerals.decisions(),
+        "truth": task.map(truth_name),
+    });
     let (splitter, parser) = (Box::new(Lines::new(input)), Arc::new(Libsvm { task, numerals }));
-    Ok(Format {
-        splitter,
-        parser,
-        decisions: format!("LIBSVM {task:?} {:?}", options.encoding),
-        layout: None,
-    })
+    Ok(Format { splitter, parser, decisions, layout: None })
 }
 
 /// A line's label, if it has one, and its pairs.
@@ -65,7 +66,10 @@ fn fields(pairs: &str) -> impl Iterator<Item = &str> {
 #[inline]
 fn pair(text: &[u8]) -> Option<(u64, f64, &[u8])> {
     let (index, digits) = u64::from_radix_10_checked(text);
-    let text = text[digits..].strip_prefix(b":").filter(|_| digits > 0)?;
+    if digits == 0 {
+        return None;
+    }
+    let text = text[digits..].strip_prefix(b":")?;
     let (value, length) = fast_float2::parse_partial(text).ok()?;
     let rest = &text[length..];
     rest.first().is_none_or(u8::is_ascii_whitespace).then_some((index?, value, rest))

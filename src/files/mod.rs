@@ -7,6 +7,7 @@ mod columns;
 mod dialect;
 mod format;
 mod header;
+mod identity;
 mod input;
 mod json_lines;
 mod libsvm;
@@ -21,6 +22,7 @@ mod truth;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+pub use identity::{Identity, file_of_upload};
 pub use options::{Expected, FileOptions, Purpose, TrainingColumns};
 pub use reader::Reader;
 

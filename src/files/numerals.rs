@@ -1,6 +1,7 @@
 //! Numbers and missing values, as people and spreadsheets write them.
 
 use anyhow::{Result, bail};
+use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
 
 use super::FileOptions;
@@ -23,6 +24,10 @@ impl Numerals {
     /// Plain numbers, as programs write them.
     pub fn plain(options: &FileOptions) -> Self {
         Self { decimal: '.', grouping: None, missing: options.missing.clone() }
+    }
+
+    pub fn decisions(&self) -> Value {
+        json!({"decimal": self.decimal, "grouping": self.grouping, "missing": self.missing})
     }
 
     /// Finds the decimal mark from a table's first rows.

@@ -1,7 +1,5 @@
 //! Turns a file's rows into messages: one thread splits them, and several parse them.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,11 +9,14 @@ use indicatif::ProgressBar;
 use parking_lot::Mutex;
 use tokio::task::JoinError;
 use tokio_stream::wrappers::ReceiverStream;
-use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+use tonic::Status;
+use tonic_types::StatusExt;
 
 use super::format::Format;
+use super::identity::Identity;
 use super::records::Records;
 use super::truth::Recount;
+use crate::error::{Error, Invalid};
 use crate::proto as pb;
 
 /// More parsers than this would only wait for the splitter.
@@ -36,7 +37,6 @@ impl Reader {
             path: path.into(),
             format,
             progress,
-
             recount: None,
             lines: LineNumbers { name, jumps: Arc::default() },
         }
@@ -46,24 +46,8 @@ impl Reader {
         self.format.layout.clone().map(Into::into)
     }
 
-    /// A hash of the file, a slash and a hash of how it is read; empty for a pipe, which can be read only once.
-    pub fn fingerprint(&self) -> Result<String> {
-        if self.path == Path::new("-") || !self.path.is_file() {
-            return Ok(String::new());
-        }
-        let (mut file, mut hash) =
-            (BufReader::with_capacity(256 << 10, File::open(&self.path)?), Xxh3::new());
-
-        while let bytes @ [_, ..] = file.fill_buf()? {
-            let length = bytes.len();
-            hash.update(bytes);
-            file.consume(length);
-        }
-        Ok(format!(
-            "file-{:032x}/{:016x}",
-            hash.digest128(),
-            xxh3_64(self.format.decisions.as_bytes())
-        ))
+    pub fn identity(&self) -> Result<Option<Identity>> {
+        Identity::of(&self.path, &self.format.decisions)
     }
 
     pub fn chunks(self) -> (impl Stream<Item = Result<pb::Columns>> + use<>, LineNumbers) {
@@ -118,16 +102,28 @@ impl LineNumbers {
     /// Names the file in an error. If the error names a row, counted after `earlier` others, it
     /// names that row's line instead.
     pub fn explain(&self, error: anyhow::Error, earlier: usize) -> anyhow::Error {
-        let (message, earlier) = match error.downcast_ref::<tonic::Status>() {
-            Some(status) => (status.message().to_owned(), earlier),
-            None => (error.to_string(), 0),
+        let at_fault = match (error.downcast_ref::<Status>(), error.downcast_ref::<Error>()) {
+            (Some(status), _) => row_at_fault(status).map(|(row, fault)| (earlier + row, fault)),
+            (_, Some(Error::Invalid(invalid))) => {
+                invalid.row.map(|row| (row, Invalid { row: None, ..invalid.clone() }.to_string()))
+            }
+            _ => None,
         };
-        let by_line = || {
-            let (row, fault) = message.strip_prefix("row ")?.split_once(", ")?;
-            let row = earlier + row.parse::<usize>().ok()?.checked_sub(1)?;
-            let lead = self.jumps.lock().iter().rfind(|(first, _)| *first <= row)?.1;
-            Some(anyhow!("line {}, {fault}", row as u64 + lead))
-        };
-        by_line().unwrap_or(error).context(self.name.clone())
+        let by_line =
+            at_fault.and_then(|(row, fault)| Some(anyhow!("line {}, {fault}", self.line(row)?)));
+        by_line.unwrap_or(error).context(self.name.clone())
     }
+
+    fn line(&self, row: usize) -> Option<u64> {
+        let (_, lead) = *self.jumps.lock().iter().rfind(|(first, _)| *first <= row)?;
+        Some(row as u64 + lead)
+    }
+}
+
+/// The row that a `BadRequest` detail names, counted from 0, and the message without it.
+fn row_at_fault(status: &Status) -> Option<(usize, String)> {
+    let path = status.get_details_bad_request()?.field_violations.pop()?.field;
+    let row: usize = path.strip_prefix("rows[")?.split_once("].")?.0.parse().ok()?;
+    let message = status.message();
+    Some((row, message.strip_prefix(&format!("row {}, ", row + 1)).unwrap_or(message).into()))
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Result, anyhow};
 
 use super::format::{Parser, Splitter};
-use crate::data::{BatchBuilder, SCAN_ROWS, Strings};
+use crate::data::{BatchBuilder, Limits, SCAN_ROWS, Strings};
 use crate::error::{Error, Invalid};
 use crate::proto as pb;
 
@@ -59,7 +59,7 @@ impl Records {
     pub fn parse(self, parser: &dyn Parser) -> Result<Vec<pb::Columns>> {
         let (mut chunks, mut earlier, mut rows) = (Vec::new(), self.earlier, self.rows.into_iter());
         while rows.len() > 0 {
-            let mut batch = BatchBuilder::default();
+            let mut batch = BatchBuilder::new(Limits::of_client());
             while batch.filled_bytes() < 4 * CHUNK_BYTES
                 && let Some((line, cells)) = rows.next()
             {

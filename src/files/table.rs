@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
+use serde_json::json;
 
 use super::columns::{Columns, Use};
 use super::dialect::{Dialect, is_blank, tidy};
@@ -38,14 +39,20 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
     let columns = Columns::of(&top, &numerals, options, expected)?;
     input.progress.suspend(|| describe(dialect, &top, &numerals, &columns, expected));
 
-    let decisions = format!(
-        "{dialect:?} {numerals:?} {columns:?} {} {:?} {:?}",
-        top.titles, top.header, options.encoding
-    );
-    let label = columns
-        .named(|used| matches!(used, Use::Truth(_)))
-        .pop()
-        .filter(|_| columns.vector.is_none());
+    let decisions = json!({
+        "format": "table",
+        "encoding": options.encoding,
+        "delimiter": dialect.delimiter,
+        "quoting": dialect.quoting,
+        "numerals": numerals.decisions(),
+        "titles": top.titles,
+        "header": top.header,
+        "columns": columns.decisions(),
+    });
+    let label = match columns.vector {
+        None => columns.named(|used| matches!(used, Use::Truth(_))).pop(),
+        Some(_) => None,
+    };
     let layout = label.map(|label| FileLayout {
         columns: columns.names.clone(),
         label_column: label.into(),

@@ -32,9 +32,7 @@ pub struct Recount {
 
 impl Recount {
     pub fn see(&mut self, columns: &pb::Columns) -> Result<()> {
-        let Some(labels) = columns.labels.as_ref().filter(|_| !self.has_words) else {
-            return Ok(());
-        };
+        let (Some(labels), false) = (&columns.labels, self.has_words) else { return Ok(()) };
         for label in &labels.values {
             match label.replace(',', ".").parse::<f64>() {
                 Ok(number) => self.fractions.extend((number.fract() != 0.0).then(|| label.into())),
@@ -93,4 +91,11 @@ pub fn set_weight(
     let weight = numerals.read(cell).filter(|weight| *weight >= 0.0);
     batch.set_weight(weight.ok_or_else(|| Error::from(Invalid::column(column, problem())))?);
     Ok(())
+}
+
+pub fn truth_name(task: Task) -> &'static str {
+    match task {
+        Task::Classification => "label",
+        Task::Regression => "target",
+    }
 }

@@ -2,32 +2,46 @@
 
 use std::sync::Arc;
 
-use tonic::Status;
+use tokio::sync::Semaphore;
 use tonic::body::Body;
 use tonic::codegen::http::{self, HeaderValue, StatusCode, header};
 use tonic::service::Routes;
 use tower::ServiceExt;
 
 use super::access::{Tokens, authorise};
-use super::budget;
 use super::call::Call;
 use super::methods::Method;
 use crate::proto::METER;
-use crate::service::Service;
+use crate::service::{Registry, measure};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Response = http::Response<Body>;
 
+/// Whether a request's connection is within the limit. One that does not say is.
+#[derive(Clone, Copy)]
+pub struct Admitted(pub bool);
+
 #[derive(Clone)]
 pub struct Front {
-    pub service: Arc<Service>,
-    pub routes: Routes,
+    registry: Arc<Registry>,
+    routes: Routes,
+    /// Shared with its clones.
+    streams: Arc<Semaphore>,
     /// Without them, anyone may do anything.
-    pub tokens: Option<Tokens>,
+    tokens: Option<Tokens>,
 }
 
 impl Front {
+    pub fn new(registry: Arc<Registry>, routes: Routes) -> Self {
+        let streams = Arc::new(Semaphore::new(registry.context.limits.streams.most()));
+        Self { registry, routes, streams, tokens: None }
+    }
+
+    pub fn with_tokens(self, tokens: Option<Tokens>) -> Self {
+        Self { tokens, ..self }
+    }
+
     pub async fn answer(self, mut request: http::Request<Body>) -> Response {
         let scope = authorise(self.tokens.as_ref(), &request);
         if (request.method(), request.uri().path()) == (&http::Method::GET, "/metrics") {
@@ -45,28 +59,41 @@ impl Front {
                 "this port serves gRPC, and GET /metrics\n",
             );
         }
-        let scope = scope.map(|scope| _ = request.extensions_mut().insert(scope));
+        let context = &self.registry.context;
+        let mut refusal = scope.map(|scope| request.extensions_mut().insert(scope)).err();
+        if let Some(Admitted(false)) = request.extensions().get() {
+            refusal = Some(context.limits.connections.shortage().into());
+        }
         let route = async |request| {
             self.routes.oneshot(request).await.unwrap_or_else(|never| match never {})
         };
         let Some(method) = Method::at(request.uri().path()) else {
-            return if let Err(status) = scope { status.into_http() } else { route(request).await };
+            return if let Some(status) = refusal {
+                status.into_http()
+            } else {
+                route(request).await
+            };
         };
-        let call = Call::begin(method, self.service.monitor.clone());
-        let reply = match scope.and_then(|()| Ok(call.count_stream()?)) {
-            Ok(()) => {
+        let mut stream = None;
+        if refusal.is_none() && (method.takes_stream || method.gives_stream) {
+            stream = self.streams.clone().try_acquire_owned().ok();
+            refusal = stream.is_none().then(|| context.limits.streams.shortage().into());
+        }
+        let call = Call::begin(method, context, stream);
+        let reply = match refusal {
+            None => {
                 METER.scope(call.clone(), route(request.map(|body| call.request_body(body)))).await
             }
-            Err(status) => Status::into_http(status),
+            Some(status) => status.into_http(),
         };
         call.see(reply.headers());
         reply.map(|body| call.reply_body(body))
     }
 
     async fn metrics(&self) -> Response {
-        let text = self
-            .service
-            .offload(|service| Ok(service.measure(budget::BYTES.used(), budget::STREAMS.used())));
+        let streams =
+            self.registry.context.limits.streams.most() - self.streams.available_permits();
+        let text = measure::measure(self.registry.clone(), streams);
         let Ok(text) = text.await else { return plain(StatusCode::INTERNAL_SERVER_ERROR, "") };
         let mut reply = Response::new(Body::new(text));
         reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));

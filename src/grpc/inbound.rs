@@ -7,7 +7,7 @@ use tonic::{Request, Status, Streaming};
 use super::access::{Addressed, Scope};
 use crate::error::{Invalid, Result, quote};
 use crate::proto::{METER, Sent};
-use crate::service::{Rows, Service};
+use crate::service::{Context, Model, Rows};
 
 /// Small messages are gathered up to this much memory, since each trip off the runtime has its price.
 const GATHER_BYTES: usize = 1 << 20;
@@ -20,11 +20,11 @@ pub trait Sink: Send + 'static {
 
 /// A stream's first message, which names its model, and the rest.
 pub async fn open<M: Addressed>(
-    service: &Service,
+    context: &Context,
     request: Request<Streaming<M>>,
 ) -> Result<(M, Streaming<M>), Status> {
     let (scope, mut stream) = Scope::of(request)?;
-    let first = service.until_stopped(stream.message()).await??;
+    let first = context.until_stopped(stream.message()).await??;
     let first =
         first.ok_or_else(|| Invalid::field("model", "is missing, as the stream had no message"))?;
     scope.check(first.model())?;
@@ -44,7 +44,7 @@ pub fn check_model(first: &str, later: &str) -> Result<(), Invalid> {
 
 /// Feeds `first` and the rest of the stream to a sink.
 pub async fn drain<M, S: Sink>(
-    service: &Arc<Service>,
+    model: &Arc<Model>,
     first: M,
     mut stream: Streaming<M>,
     mut sink: S,
@@ -59,22 +59,23 @@ pub async fn drain<M, S: Sink>(
             (sent, _) => gathered.push(sent),
         }
         if bytes >= GATHER_BYTES {
-            sink = pour(service, std::mem::take(&mut gathered), sink).await?;
+            sink = pour(model, std::mem::take(&mut gathered), sink).await?;
             bytes = 0;
         }
-        next = service.until_stopped(stream.message()).await??;
+        next = model.context.until_stopped(stream.message()).await??;
     }
-    Ok(pour(service, gathered, sink).await?)
+    Ok(pour(model, gathered, sink).await?)
 }
 
-async fn pour<S: Sink>(service: &Arc<Service>, gathered: Vec<Sent>, mut sink: S) -> Result<S> {
-    let work = move |_: &Service| {
+async fn pour<S: Sink>(model: &Arc<Model>, gathered: Vec<Sent>, mut sink: S) -> Result<S> {
+    let work = move |model: &Arc<Model>| {
         for sent in gathered {
             let earlier = sink.rows();
-            let appended = sent.with_truth().and_then(|rows| sink.append(&rows));
+            let appended =
+                sent.with_truth(&model.context.limits).and_then(|rows| sink.append(&rows));
             appended.map_err(|error| error.after_rows(earlier))?;
         }
         Ok(sink)
     };
-    service.offload(work).await
+    model.offload(work).await
 }

@@ -7,7 +7,7 @@ use super::handlers::{Handlers, Reply};
 use crate::error::Error;
 use crate::proto::inference::grpc_inference_service_server::GrpcInferenceService;
 use crate::proto::inference::{self as pb, Output, version_number};
-use crate::service::{Asked, PageRequest};
+use crate::service::{Asked, PageRequest, prediction, signature, versions};
 
 const NAME: &str = env!("CARGO_PKG_NAME");
 
@@ -32,7 +32,8 @@ impl GrpcInferenceService for Handlers {
         request: Request<pb::ModelReadyRequest>,
     ) -> Reply<pb::ModelReadyResponse> {
         let pb::ModelReadyRequest { name, version } = admit(request)?;
-        let ready = match async { self.0.signature(&name, version_number(&version)?).await }.await {
+        let number = version_number(&version);
+        let ready = match async { signature::of(&self.model(&name)?, number?).await }.await {
             Err(Error::NotFound(_) | Error::NotReady(_) | Error::Damaged(_)) => false,
             found => found.map(|_| true)?,
         };
@@ -52,9 +53,10 @@ impl GrpcInferenceService for Handlers {
         request: Request<pb::ModelMetadataRequest>,
     ) -> Reply<pb::ModelMetadataResponse> {
         let pb::ModelMetadataRequest { name, version } = admit(request)?;
-        let signature = self.0.signature(&name, version_number(&version)?).await?;
-        let (model, page) = (name.clone(), PageRequest { size: 1000, token: String::new() });
-        let versions = self.0.offload(move |service| service.list_versions(&model, &page)).await?;
+        let (number, model) = (version_number(&version)?, self.model(&name)?);
+        let signature = signature::of(&model, number).await?;
+        let versions =
+            versions::list(&model, PageRequest { size: 1000, token: String::new() }).await?;
         Ok(Response::new(pb::ModelMetadataResponse {
             name,
             versions: versions
@@ -76,9 +78,10 @@ impl GrpcInferenceService for Handlers {
         let mut request = admit(request)?;
         let (number, is_raw) =
             (version_number(&request.model_version)?, !request.raw_input_contents.is_empty());
-        let signature = self.0.signature(&request.model_name, number).await?;
+        let model = self.model(&request.model_name)?;
+        let signature = signature::of(&model, number).await?;
         let (outputs, rows) =
-            (Output::asked(&request, &signature)?, request.take_rows(&signature)?);
+            (Output::asked(&request, &signature)?, request.take_rows(&signature, self.limits())?);
         let has = |wanted| outputs.iter().any(|(_, output)| *output == wanted);
         let all_classes = has(Output::Probabilities);
         let asked = Asked {
@@ -86,7 +89,7 @@ impl GrpcInferenceService for Handlers {
             skips_probabilities: !all_classes && !has(Output::Probability),
             ..Asked::default()
         };
-        let reply = self.0.predict(&request.model_name, number, rows, asked).await?;
+        let reply = prediction::predict(&model, number, rows, asked).await?;
         Ok(Response::new(pb::ModelInferResponse::new(request, outputs, is_raw, &reply)))
     }
 }

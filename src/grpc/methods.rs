@@ -13,8 +13,8 @@ use crate::proto::DESCRIPTORS;
 
 pub struct Method {
     pub name: String,
-    pub is_streaming: bool,
     pub takes_stream: bool,
+    pub gives_stream: bool,
     input: usize,
 }
 
@@ -71,8 +71,8 @@ static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
         catalogue.by_path.extend(service.method.iter().map(|method| {
             let path = format!("/{}.{}/{}", file.package(), service.name(), method.name());
             let (takes_stream, input) = (method.client_streaming(), position(method.input_type()));
-            let is_streaming = takes_stream || method.server_streaming();
-            (path, Method { name: method.name().into(), is_streaming, takes_stream, input })
+            let gives_stream = method.server_streaming();
+            (path, Method { name: method.name().into(), takes_stream, gives_stream, input })
         }));
     }
     catalogue
@@ -94,6 +94,19 @@ impl Method {
     /// `None` for health, reflection and paths that do not exist.
     pub fn at(path: &str) -> Option<&'static Self> {
         CATALOGUE.by_path.get(path)
+    }
+
+    /// Whether requests and replies go on side by side.
+    pub fn is_conversation(&self) -> bool {
+        self.takes_stream && self.gives_stream
+    }
+
+    /// Whether it changes nothing, and has replies that may be far larger than its requests.
+    pub fn may_be_refused_late(&self) -> bool {
+        matches!(
+            &*self.name,
+            "Predict" | "PredictStream" | "ModelInfer" | "GetWeights" | "GetCurves"
+        )
     }
 
     pub fn weigh(&self, request: &[u8]) -> usize {

@@ -1,12 +1,12 @@
 //! Thin gRPC handlers over the service.
 
 mod access;
-mod budget;
 mod call;
 mod front;
 mod handlers;
 mod inbound;
 mod inference;
+mod meter;
 mod methods;
 mod models;
 mod prediction;
@@ -16,23 +16,23 @@ mod training;
 use std::sync::Arc;
 
 pub use access::Tokens;
-pub use front::Front;
+pub use front::{Admitted, Front};
+pub use meter::STREAM_WINDOW_BYTES;
 use tonic::codec::CompressionEncoding::Gzip;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
 use self::handlers::Handlers;
-use crate::data::limits;
 use crate::error::{Error, Result};
 use crate::proto::DESCRIPTORS;
 use crate::proto::inference::grpc_inference_service_server::{self, GrpcInferenceServiceServer};
 use crate::proto::model_service_server::{self, ModelServiceServer};
 use crate::proto::prediction_service_server::{self, PredictionServiceServer};
 use crate::proto::training_service_server::{self, TrainingServiceServer};
-use crate::service::Service;
+use crate::service::Registry;
 
 /// Our three services and the inference protocol, with health and reflection.
-pub async fn routes(service: &Arc<Service>) -> Result<Routes> {
+pub async fn routes(registry: &Arc<Registry>) -> Result<Routes> {
     let (mut reporter, health) = tonic_health::server::health_reporter();
     let names = [
         "",
@@ -44,7 +44,7 @@ pub async fn routes(service: &Arc<Service>) -> Result<Routes> {
     for name in names {
         reporter.set_service_status(name, ServingStatus::Serving).await;
     }
-    let stopped = service.stopped();
+    let stopped = registry.context.stopped();
     tokio::spawn(async move {
         stopped.await;
         for name in names {
@@ -64,8 +64,8 @@ pub async fn routes(service: &Arc<Service>) -> Result<Routes> {
     // compress, and many clients ask for gzip without wanting it, so they are sent as they are.
     macro_rules! serve {
         ($server:ident) => {
-            $server::new(Handlers(service.clone()))
-                .max_decoding_message_size(limits::MESSAGE.most())
+            $server::new(Handlers { registry: registry.clone() })
+                .max_decoding_message_size(registry.context.limits.message.most())
                 .accept_compressed(Gzip)
         };
     }

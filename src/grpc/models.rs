@@ -1,7 +1,5 @@
 //! `ModelService`.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use tokio::runtime::Handle;
@@ -11,12 +9,16 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::access::{Scope, admit};
 use super::handlers::{Handlers, Reply};
-use super::{budget, inbound};
-use crate::data::{limits, ranges};
+use super::inbound;
+use crate::data::{Purpose, ranges};
 use crate::error::Error;
 use crate::proto as pb;
 use crate::proto::model_service_server::ModelService;
-use crate::service::{ModelView, PageRequest, RequestId, Service};
+use crate::service::transfer::{self, ExportFile};
+use crate::service::{
+    ModelView, PageRequest, RequestId, WeightsRequest, backup, merging, models, retention,
+    rollback, versions, weights,
+};
 
 #[tonic::async_trait]
 impl ModelService for Handlers {
@@ -24,8 +26,8 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::CreateModelRequest>,
     ) -> Reply<pb::CreateModelResponse> {
-        let new = admit(request)?.decode()?;
-        let record = self.0.offload(|service| service.create_model(new)).await?;
+        let new = admit(request)?.decode(self.limits())?;
+        let record = models::create(&self.registry, new).await?;
         Ok(Response::new(pb::CreateModelResponse {
             model: Some(pb::Model::full(ModelView { record, serving: None, live: None })),
         }))
@@ -36,7 +38,7 @@ impl ModelService for Handlers {
         request: Request<pb::GetModelRequest>,
     ) -> Reply<pb::GetModelResponse> {
         let name = admit(request)?.name;
-        let model = self.0.offload(move |service| service.get_model(&name)).await?;
+        let model = models::get(&self.model(&name)?).await?;
         Ok(Response::new(pb::GetModelResponse { model: Some(pb::Model::full(model)) }))
     }
 
@@ -45,9 +47,8 @@ impl ModelService for Handlers {
         request: Request<pb::ListModelsRequest>,
     ) -> Reply<pb::ListModelsResponse> {
         let (scope, pb::ListModelsRequest { page_size, page_token }) = Scope::of(request)?;
-        let page = self
-            .0
-            .list_models(scope.prefix(), &PageRequest { size: page_size, token: page_token })?;
+        let page = PageRequest { size: page_size, token: page_token };
+        let page = self.registry.list(scope.prefix(), &page)?;
         let models = page.items.iter().map(|model| pb::Model::brief(model)).collect();
         Ok(Response::new(pb::ListModelsResponse { models, next_page_token: page.next_token }))
     }
@@ -57,7 +58,7 @@ impl ModelService for Handlers {
         request: Request<pb::DeleteModelRequest>,
     ) -> Reply<pb::DeleteModelResponse> {
         let pb::DeleteModelRequest { name, only_if_empty } = admit(request)?;
-        self.0.offload(move |service| service.delete_model(&name, only_if_empty)).await?;
+        models::delete(&self.registry, &name, only_if_empty).await?;
         Ok(Response::new(pb::DeleteModelResponse {}))
     }
 
@@ -66,11 +67,7 @@ impl ModelService for Handlers {
         request: Request<pb::SetRetentionRequest>,
     ) -> Reply<pb::SetRetentionResponse> {
         let pb::SetRetentionRequest { model, retention } = admit(request)?;
-        self.0
-            .offload(move |service| {
-                service.set_retention(&model, retention.unwrap_or_default().into())
-            })
-            .await?;
+        retention::set(&self.model(&model)?, retention.unwrap_or_default().into()).await?;
         Ok(Response::new(pb::SetRetentionResponse {}))
     }
 
@@ -79,10 +76,7 @@ impl ModelService for Handlers {
         request: Request<pb::ListVersionsRequest>,
     ) -> Reply<pb::ListVersionsResponse> {
         let pb::ListVersionsRequest { model, page_size: size, page_token: token } = admit(request)?;
-        let page = self
-            .0
-            .offload(move |service| service.list_versions(&model, &PageRequest { size, token }))
-            .await?;
+        let page = versions::list(&self.model(&model)?, PageRequest { size, token }).await?;
         let versions = page.items.into_iter().map(pb::Version::brief).collect();
         Ok(Response::new(pb::ListVersionsResponse { versions, next_page_token: page.next_token }))
     }
@@ -92,7 +86,7 @@ impl ModelService for Handlers {
         request: Request<pb::GetVersionRequest>,
     ) -> Reply<pb::GetVersionResponse> {
         let pb::GetVersionRequest { model, version } = admit(request)?;
-        let version = self.0.offload(move |service| service.get_version(&model, version)).await?;
+        let version = versions::get(&self.model(&model)?, version).await?;
         Ok(Response::new(pb::GetVersionResponse { version: Some(version.into()) }))
     }
 
@@ -101,7 +95,7 @@ impl ModelService for Handlers {
         request: Request<pb::DeleteVersionRequest>,
     ) -> Reply<pb::DeleteVersionResponse> {
         let pb::DeleteVersionRequest { model, version } = admit(request)?;
-        self.0.offload(move |service| service.delete_version(&model, version)).await?;
+        versions::delete(&self.model(&model)?, version).await?;
         Ok(Response::new(pb::DeleteVersionResponse {}))
     }
 
@@ -112,12 +106,13 @@ impl ModelService for Handlers {
         let pb::SetServingVersionRequest { model, version, request_id, keep_learned_rows } =
             admit(request)?;
         let request_id = RequestId::new(request_id)?;
-        let rows = self
-            .0
-            .offload(move |service| {
-                service.set_serving_version(&model, version, keep_learned_rows, request_id)
-            })
-            .await?;
+        let rows = rollback::set_serving_version(
+            &self.model(&model)?,
+            version,
+            keep_learned_rows,
+            request_id,
+        )
+        .await?;
         Ok(Response::new(pb::SetServingVersionResponse { set_aside_rows: Some(rows) }))
     }
 
@@ -128,13 +123,10 @@ impl ModelService for Handlers {
         request: Request<pb::ExportModelRequest>,
     ) -> Reply<Self::ExportModelStream> {
         let pb::ExportModelRequest { model, version } = admit(request)?;
-        let file = self.0.offload(move |service| service.export_model(&model, version)).await?;
-        let held = (budget::BYTES.take(file.len())?, Bytes::from(file));
-        let pieces = stream::iter(ranges(held.1.len(), 1 << 20));
-        let reply = move |piece| {
-            let (_share, file) = &held;
-            Ok(pb::ExportModelResponse { data: file.slice(piece) })
-        };
+        let file = transfer::export(&self.model(&model)?, version).await?;
+        let file = Bytes::from_owner(file);
+        let pieces = stream::iter(ranges(file.len(), 1 << 20));
+        let reply = move |piece| Ok(pb::ExportModelResponse { data: file.slice(piece) });
         Ok(Response::new(pieces.map(reply).boxed()))
     }
 
@@ -143,16 +135,15 @@ impl ModelService for Handlers {
     async fn backup(&self, request: Request<pb::BackupRequest>) -> Reply<Self::BackupStream> {
         Scope::of(request)?.0.check("")?;
         let ((sender, pieces), runtime) = (mpsc::channel(2), Handle::current());
+        let context = self.context().clone();
         // While it waits, deleted data keeps its room.
-        let patience = Duration::from_secs(limits::IDLE.most() as u64);
-        let work = move |service: &Service| {
-            service.back_up(&mut |data| {
-                let sent = sender.send_timeout(pb::BackupResponse { data: data.into() }, patience);
-                runtime.block_on(service.until_stopped(sent))?.map_err(|_| limits::IDLE.refusal())
-            })
+        let send = move |data: Vec<u8>| {
+            let idle = context.limits.idle;
+            let sent =
+                sender.send_timeout(pb::BackupResponse { data: data.into() }, idle.seconds());
+            runtime.block_on(context.until_stopped(sent))?.map_err(|_| idle.refusal())
         };
-        let service = self.0.clone();
-        let ended = tokio::spawn(async move { service.offload(work).await });
+        let ended = tokio::spawn(backup::back_up(self.registry.clone(), send));
         let failure = stream::once(ended).filter_map(async |ended| {
             ended.unwrap_or(Err(Error::ShuttingDown)).err().map(|error| Err(error.into()))
         });
@@ -164,14 +155,15 @@ impl ModelService for Handlers {
         request: Request<Streaming<pb::ImportModelRequest>>,
     ) -> Reply<pb::ImportModelResponse> {
         let (pb::ImportModelRequest { model, data }, mut stream) =
-            inbound::open(&self.0, request).await?;
-        let (mut share, mut file) = (budget::BYTES.take(data.len())?, Vec::from(data));
-        while let Some(message) = self.0.until_stopped(stream.message()).await?? {
+            inbound::open(self.context(), request).await?;
+        let share = self.context().memory.take(Purpose::Request, data.len())?;
+        let mut file = ExportFile { bytes: data.into(), share };
+        while let Some(message) = self.context().until_stopped(stream.message()).await?? {
             inbound::check_model(&model, &message.model)?;
-            share.grow(message.data.len())?;
-            file.extend_from_slice(&message.data);
+            file.share.grow_by(message.data.len())?;
+            file.bytes.extend_from_slice(&message.data);
         }
-        let version = self.0.offload(move |service| service.import_model(&model, &file)).await?;
+        let version = transfer::import(&self.registry, &model, file).await?;
         Ok(Response::new(pb::ImportModelResponse { version: Some(version.into()) }))
     }
 
@@ -179,10 +171,8 @@ impl ModelService for Handlers {
         &self,
         request: Request<pb::GetWeightsRequest>,
     ) -> Reply<pb::GetWeightsResponse> {
-        let request = admit(request)?.try_into()?;
-        Ok(Response::new(
-            self.0.offload(move |service| service.get_weights(&request)).await?.into(),
-        ))
+        let request = WeightsRequest::try_from(admit(request)?)?;
+        Ok(Response::new(weights::get(&self.model(&request.model)?, request).await?.into()))
     }
 
     type GetCurvesStream = BoxStream<'static, Result<pb::GetCurvesResponse, Status>>;
@@ -192,7 +182,7 @@ impl ModelService for Handlers {
         request: Request<pb::GetCurvesRequest>,
     ) -> Reply<Self::GetCurvesStream> {
         let pb::GetCurvesRequest { model, version } = admit(request)?;
-        let curves = self.0.offload(move |service| service.curves(&model, version)).await?;
+        let curves = weights::curves(&self.model(&model)?, version).await?;
         Ok(Response::new(stream::iter(curves).map(|curve| Ok(curve.into())).boxed()))
     }
 
@@ -201,7 +191,7 @@ impl ModelService for Handlers {
         request: Request<pb::SetWeightsRequest>,
     ) -> Reply<pb::SetWeightsResponse> {
         let (model, given) = admit(request)?.decode()?;
-        let version = self.0.offload(move |service| service.set_weights(&model, given)).await?;
+        let version = versions::set_weights(&self.model(&model)?, given).await?;
         Ok(Response::new(pb::SetWeightsResponse { version: Some(version.into()) }))
     }
 
@@ -210,7 +200,7 @@ impl ModelService for Handlers {
         request: Request<pb::MergeVersionsRequest>,
     ) -> Reply<pb::MergeVersionsResponse> {
         let request = admit(request)?.into();
-        let version = self.0.offload(move |service| service.merge_versions(request)).await?;
+        let version = merging::merge(&self.registry, request).await?;
         Ok(Response::new(pb::MergeVersionsResponse { version: Some(version.into()) }))
     }
 }

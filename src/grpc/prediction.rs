@@ -9,7 +9,7 @@ use super::inbound::{self, Sink};
 use crate::error::Result;
 use crate::proto::prediction_service_server::PredictionService;
 use crate::proto::{self as pb, Sent};
-use crate::service::{OpenEvaluation, Rows};
+use crate::service::{OpenEvaluation, Rows, evaluation, prediction};
 
 impl Sink for OpenEvaluation {
     fn rows(&self) -> usize {
@@ -25,8 +25,8 @@ impl Handlers {
     async fn answer(&self, request: pb::PredictRequest) -> Result<pb::PredictResponse> {
         let (asked, pb::PredictRequest { model, rows, columns, version, .. }) =
             ((&request).into(), request);
-        let rows = Sent::new(rows, columns)?.without_truth()?;
-        Ok(self.0.predict(&model, version, rows, asked).await?.into())
+        let rows = Sent::new(rows, columns)?.without_truth(self.limits())?;
+        Ok(prediction::predict(&self.model(&model)?, version, rows, asked).await?.into())
     }
 }
 
@@ -46,7 +46,8 @@ impl PredictionService for Handlers {
         let start = (self.clone(), scope, requests, String::new());
         let replies =
             stream::try_unfold(start, async |(handlers, scope, mut requests, mut model)| {
-                let Some(message) = handlers.0.until_stopped(requests.message()).await?? else {
+                let Some(message) = handlers.context().until_stopped(requests.message()).await??
+                else {
                     return Ok(None);
                 };
                 let request = message.request.unwrap_or_default();
@@ -69,19 +70,15 @@ impl PredictionService for Handlers {
         &self,
         request: Request<Streaming<pb::EvaluateRequest>>,
     ) -> Reply<pb::EvaluateResponse> {
-        let (first, stream) = inbound::open(&self.0, request).await?;
-        let model = first.model.clone();
-        let (name, version, threshold) =
-            (model.clone(), first.version, first.decision.map(Into::into));
-        let evaluation = self
-            .0
-            .offload(move |service| service.begin_evaluation(&name, version, threshold))
-            .await?;
+        let (first, stream) = inbound::open(self.context(), request).await?;
+        let (name, model) = (first.model.clone(), self.model(&first.model)?);
+        let evaluation =
+            evaluation::begin(&model, first.version, first.decision.map(Into::into)).await?;
         let unpack = |message: pb::EvaluateRequest| {
-            inbound::check_model(&model, &message.model)?;
+            inbound::check_model(&name, &message.model)?;
             Sent::new(message.rows, message.columns)
         };
-        let evaluation = inbound::drain(&self.0, first, stream, evaluation, unpack).await?;
-        Ok(Response::new(self.0.offload(|service| evaluation.finish(service)).await?.into()))
+        let evaluation = inbound::drain(&model, first, stream, evaluation, unpack).await?;
+        Ok(Response::new(model.offload(|_| evaluation.finish()).await?.into()))
     }
 }

@@ -25,7 +25,7 @@ impl From<Error> for Status {
             Error::NotFound(_) => Code::NotFound,
             Error::AlreadyExists(_) => Code::AlreadyExists,
             Error::NotReady(_) | Error::Diverged { .. } => Code::FailedPrecondition,
-            Error::OverLimit(_) | Error::DiskFull => Code::ResourceExhausted,
+            Error::OverLimit(_) | Error::Busy(_) | Error::DiskFull => Code::ResourceExhausted,
             Error::Uncommitted => Code::Aborted,
             Error::Cancelled => Code::Cancelled,
             Error::ShuttingDown => Code::Unavailable,
@@ -48,4 +48,27 @@ impl From<Invalid> for Status {
         let details = ErrorDetails::with_bad_request_violation(path, shortened(&invalid.problem));
         Self::with_error_details(Code::InvalidArgument, shortened(&invalid.to_string()), details)
     }
+}
+
+pub fn code_name(code: Code) -> &'static str {
+    const NAMES: [&str; 17] = [
+        "OK",
+        "CANCELLED",
+        "UNKNOWN",
+        "INVALID_ARGUMENT",
+        "DEADLINE_EXCEEDED",
+        "NOT_FOUND",
+        "ALREADY_EXISTS",
+        "PERMISSION_DENIED",
+        "RESOURCE_EXHAUSTED",
+        "FAILED_PRECONDITION",
+        "ABORTED",
+        "OUT_OF_RANGE",
+        "UNIMPLEMENTED",
+        "INTERNAL",
+        "UNAVAILABLE",
+        "DATA_LOSS",
+        "UNAUTHENTICATED",
+    ];
+    NAMES[code as usize]
 }

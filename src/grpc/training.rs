@@ -11,7 +11,10 @@ use super::inbound::{self, Sink};
 use crate::error::{Error, Invalid, Result, refuse};
 use crate::proto::training_service_server::TrainingService;
 use crate::proto::{self as pb, Sent, job_id, job_ref};
-use crate::service::{JobRecord, JobRef, OpenUpload, PageRequest, RequestId, Rows, UploadHeader};
+use crate::service::{
+    JobRecord, JobRef, OpenUpload, PageRequest, RequestId, Rows, UploadHeader, jobs, learned_rows,
+    learning, uploads, watch,
+};
 
 impl Sink for OpenUpload {
     fn rows(&self) -> usize {
@@ -29,7 +32,7 @@ impl Handlers {
         if let JobRef::LatestOf(model) = &job {
             scope.check(model)?;
         }
-        let job = self.0.offload(move |service| service.get_job(&job)).await?;
+        let job = jobs::get(&self.registry, job).await?;
         scope.check(&job.model_name)?;
         Ok(job)
     }
@@ -41,14 +44,13 @@ impl TrainingService for Handlers {
         &self,
         request: Request<Streaming<pb::AddSamplesRequest>>,
     ) -> Reply<pb::AddSamplesResponse> {
-        let (mut first, stream) = inbound::open(&self.0, request).await?;
-        let model = first.model.clone();
+        let (mut first, stream) = inbound::open(self.context(), request).await?;
+        let (name, model) = (first.model.clone(), self.model(&first.model)?);
         let header = UploadHeader {
-            model: model.clone(),
             request_id: RequestId::new(first.request_id.clone())?,
             file_layout: first.file_layout.take().map(Into::into),
         };
-        let upload = self.0.offload(|service| service.begin_upload(header)).await?;
+        let upload = uploads::begin(&model, header).await?;
 
         let mut is_committed = false;
         let unpack = |message: pb::AddSamplesRequest| {
@@ -58,14 +60,14 @@ impl TrainingService for Handlers {
                     "is followed by another message; set it only on the last"
                 ));
             }
-            inbound::check_model(&model, &message.model)?;
+            inbound::check_model(&name, &message.model)?;
             Sent::new(message.rows, message.columns)
         };
-        let upload = inbound::drain(&self.0, first, stream, upload, unpack).await?;
+        let upload = inbound::drain(&model, first, stream, upload, unpack).await?;
         if !is_committed {
             refuse!(Error::Uncommitted);
         }
-        let upload = self.0.offload(|service| service.commit_upload(upload)).await?;
+        let upload = uploads::commit(upload).await?;
         Ok(Response::new(pb::AddSamplesResponse { upload: Some(upload.into()) }))
     }
 
@@ -76,8 +78,7 @@ impl TrainingService for Handlers {
         let pb::ListUploadsRequest { model, page_size, page_token, request_id } = admit(request)?;
         let (request_id, page) =
             (RequestId::new(request_id)?, PageRequest { size: page_size, token: page_token });
-        let page =
-            self.0.offload(move |service| service.list_uploads(&model, request_id, &page)).await?;
+        let page = uploads::list(&self.model(&model)?, request_id, page).await?;
         let uploads = page.items.into_iter().map(Into::into).collect();
         Ok(Response::new(pb::ListUploadsResponse { uploads, next_page_token: page.next_token }))
     }
@@ -87,7 +88,7 @@ impl TrainingService for Handlers {
         request: Request<pb::DeleteUploadRequest>,
     ) -> Reply<pb::DeleteUploadResponse> {
         let pb::DeleteUploadRequest { model, id } = admit(request)?;
-        self.0.offload(move |service| service.delete_upload(&model, id)).await?;
+        uploads::delete(&self.model(&model)?, id).await?;
         Ok(Response::new(pb::DeleteUploadResponse {}))
     }
 
@@ -96,14 +97,15 @@ impl TrainingService for Handlers {
         request: Request<pb::StartJobRequest>,
     ) -> Reply<pb::StartJobResponse> {
         let request = admit(request)?.try_into()?;
-        let job = self.0.offload(|service| service.start_job(request)).await?;
+        let job = jobs::start(&self.registry, request).await?;
         Ok(Response::new(pb::StartJobResponse { job: Some(pb::Job::full(&job)) }))
     }
 
     async fn learn(&self, request: Request<pb::LearnRequest>) -> Reply<pb::LearnResponse> {
         let pb::LearnRequest { model, rows, columns, request_id } = admit(request)?;
-        let rows = Sent::new(rows, columns)?.with_truth()?;
-        Ok(Response::new(self.0.learn(&model, RequestId::new(request_id)?, rows).await?.into()))
+        let rows = Sent::new(rows, columns)?.with_truth(self.limits())?;
+        let request_id = RequestId::new(request_id)?;
+        Ok(Response::new(learning::learn(&self.model(&model)?, request_id, rows).await?.into()))
     }
 
     async fn list_learned_rows(
@@ -112,10 +114,7 @@ impl TrainingService for Handlers {
     ) -> Reply<pb::ListLearnedRowsResponse> {
         let pb::ListLearnedRowsRequest { model, page_size: size, page_token: token } =
             admit(request)?;
-        let page = self
-            .0
-            .offload(move |service| service.list_learned_rows(&model, &PageRequest { size, token }))
-            .await?;
+        let page = learned_rows::list(&self.model(&model)?, PageRequest { size, token }).await?;
         let days = page.items.into_iter().map(Into::into).collect();
         Ok(Response::new(pb::ListLearnedRowsResponse { days, next_page_token: page.next_token }))
     }
@@ -126,8 +125,7 @@ impl TrainingService for Handlers {
     ) -> Reply<pb::DeleteLearnedRowsResponse> {
         let request = admit(request)?;
         let (times, model) = (request.times()?, request.model);
-        let rows =
-            self.0.offload(move |service| service.delete_learned_rows(&model, times)).await?;
+        let rows = learned_rows::delete(&self.model(&model)?, times).await?;
         Ok(Response::new(pb::DeleteLearnedRowsResponse { rows: Some(rows) }))
     }
 
@@ -143,7 +141,7 @@ impl TrainingService for Handlers {
     ) -> Reply<pb::ListJobsResponse> {
         let pb::ListJobsRequest { model, page_size, page_token } = admit(request)?;
         let page = PageRequest { size: page_size, token: page_token };
-        let page = self.0.offload(move |service| service.list_jobs(&model, &page)).await?;
+        let page = jobs::list(&self.model(&model)?, page).await?;
         let jobs = page.items.iter().map(|job| pb::Job::brief(job)).collect();
         Ok(Response::new(pb::ListJobsResponse { jobs, next_page_token: page.next_token }))
     }
@@ -155,10 +153,8 @@ impl TrainingService for Handlers {
         request: Request<pb::WatchJobRequest>,
     ) -> Reply<Self::WatchJobStream> {
         let (scope, pb::WatchJobRequest { id, model, after_sequence }) = Scope::of(request)?;
-        let watch = self
-            .0
-            .watch_job(self.job(&scope, job_ref(&id, model)?).await?.id, after_sequence)
-            .await?;
+        let job = self.job(&scope, job_ref(&id, model)?).await?;
+        let watch = watch::begin(self.context(), job.id, after_sequence).await?;
         let events = stream::try_unfold(watch, |mut watch| async move {
             Ok(watch.next().await?.map(|event| (event.into(), watch)))
         });
@@ -171,7 +167,7 @@ impl TrainingService for Handlers {
     ) -> Reply<pb::CancelJobResponse> {
         let (scope, request) = Scope::of(request)?;
         let id = self.job(&scope, JobRef::Id(job_id(&request.id)?)).await?.id;
-        let job = self.0.offload(move |service| service.cancel_job(id)).await?;
+        let job = jobs::cancel(&self.registry, id).await?;
         Ok(Response::new(pb::CancelJobResponse { job: Some(pb::Job::full(&job)) }))
     }
 
@@ -181,7 +177,7 @@ impl TrainingService for Handlers {
     ) -> Reply<pb::DeleteJobResponse> {
         let (scope, request) = Scope::of(request)?;
         let id = self.job(&scope, JobRef::Id(job_id(&request.id)?)).await?.id;
-        self.0.offload(move |service| service.delete_job(id)).await?;
+        jobs::delete(&self.registry, id).await?;
         Ok(Response::new(pb::DeleteJobResponse {}))
     }
 }

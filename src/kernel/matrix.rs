@@ -99,10 +99,7 @@ impl Matrix {
     /// Lengthens each vector with zeros; its sparse part in amortised constant time.
     pub fn widen(&mut self, widths: Widths) {
         if widths.dense.div_ceil(LANES) > self.dense_lines() {
-            let mut wider = Self::zeros(self.vectors, widths);
-            let (dense, sparse) = self.unpadded();
-            wider.fill(self.dense, &dense, sparse);
-            *self = wider;
+            *self = self.copied_into(Self::zeros(self.vectors, widths));
             return;
         }
         self.dense = widths.dense;
@@ -115,35 +112,74 @@ impl Matrix {
         }
     }
 
-    /// The inverse of [`unpadded`](Self::unpadded); `None` if the lengths do not fit.
-    pub fn from_unpadded(vectors: usize, dense: &[f32], sparse: &[f32]) -> Option<Self> {
-        if vectors == 0
-            || !dense.len().is_multiple_of(vectors)
-            || !sparse.len().is_multiple_of(vectors)
-        {
-            return None;
+    /// A copy with more vectors, which are zero.
+    pub fn with_vectors(&self, vectors: usize) -> Self {
+        self.copied_into(Self::zeros(vectors, self.widths()))
+    }
+
+    fn copied_into(&self, mut larger: Self) -> Self {
+        for vector in 0..self.vectors {
+            let start = vector * larger.dense_lines() * LANES;
+            larger.flat_mut()[start..][..self.dense].copy_from_slice(self.dense_part(vector));
         }
-        let widths = Widths { dense: dense.len() / vectors, sparse: sparse.len() / vectors };
-        let mut matrix = Self::zeros(vectors, widths);
-        matrix.fill(widths.dense, dense, sparse);
+        let (start, stride) = (larger.sparse_start(), larger.vectors);
+        let targets = larger.flat_mut()[start..].chunks_mut(stride);
+        for (target, weights) in targets.zip(self.dense_and_sparse().1.chunks(self.vectors)) {
+            target[..weights.len()].copy_from_slice(weights);
+        }
+        larger
+    }
+
+    /// From dense weights a vector at a time and sparse ones an index at a time, neither padded.
+    /// Each piece is freed once it has been copied. `None` if the lengths do not fit.
+    pub fn from_pieces(
+        vectors: usize,
+        dense: Vec<Pages<f32>>,
+        sparse: Vec<Pages<f32>>,
+    ) -> Option<Self> {
+        let width = |pieces: &[Pages<f32>]| {
+            let total: usize = pieces.iter().map(|piece| piece.len()).sum();
+            (vectors > 0 && total.is_multiple_of(vectors)).then(|| total / vectors)
+        };
+        let mut matrix =
+            Self::zeros(vectors, Widths { dense: width(&dense)?, sparse: width(&sparse)? });
+        let mut vector = 0;
+        for piece in dense {
+            if !piece.len().is_multiple_of(matrix.dense) {
+                return None;
+            }
+            for weights in piece.chunks(matrix.dense.max(1)) {
+                let start = matrix.offset(vector, 0);
+                matrix.flat_mut()[start..][..weights.len()].copy_from_slice(weights);
+                vector += 1;
+            }
+        }
+        let mut start = matrix.sparse_start();
+        for piece in sparse {
+            matrix.flat_mut()[start..][..piece.len()].copy_from_slice(&piece);
+            start += piece.len();
+        }
         Some(matrix)
     }
 
-    fn fill(&mut self, dense_width: usize, dense: &[f32], sparse: &[f32]) {
-        for (vector, weights) in dense.chunks(dense_width.max(1)).enumerate() {
-            let start = self.offset(vector, 0);
-            self.flat_mut()[start..][..weights.len()].copy_from_slice(weights);
-        }
-        let start = self.sparse_start();
-        self.flat_mut()[start..][..sparse.len()].copy_from_slice(sparse);
+    /// The dense weights, with their padding, and the sparse ones.
+    pub fn dense_and_sparse(&self) -> (&[f32], &[f32]) {
+        let (dense, sparse) = self.flat().split_at(self.sparse_start());
+        (dense, &sparse[..self.vectors * self.sparse])
     }
 
-    /// The dense weights a vector at a time, and the sparse ones an index at a time.
-    pub fn unpadded(&self) -> (Vec<f32>, &[f32]) {
-        let (dense, sparse) = self.flat().split_at(self.sparse_start());
-        let vectors = dense.chunks((self.dense_lines() * LANES).max(1));
-        let dense = vectors.flat_map(|vector| &vector[..self.dense]).copied().collect();
-        (dense, &sparse[..self.vectors * self.sparse])
+    /// One vector's dense weights.
+    pub fn dense_part(&self, vector: usize) -> &[f32] {
+        &self.flat()[vector * self.dense_lines() * LANES..][..self.dense]
+    }
+
+    /// How much memory one of this shape takes.
+    pub fn bytes_for(vectors: usize, Widths { dense, sparse }: Widths) -> usize {
+        vectors * (dense.next_multiple_of(LANES) + sparse) * size_of::<f32>()
+    }
+
+    pub fn bytes(&self) -> usize {
+        Self::bytes_for(self.vectors, self.widths())
     }
 
     pub fn vectors(&self) -> usize {

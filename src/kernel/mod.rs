@@ -14,6 +14,7 @@ mod tests;
 pub use exp::{exp, ln};
 pub use fearless_simd::Simd;
 pub use matrix::{AdaGrad, Matrix, Standardised, Widths};
+pub use pages::Pages;
 pub use row::{Entry, Row};
 pub use row_buffer::RowBuffer;
 

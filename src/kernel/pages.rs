@@ -31,6 +31,12 @@ impl<T: Pod> Pages<T> {
         }
     }
 
+    pub fn copy_of(items: &[T]) -> Self {
+        let mut copy = Self::zeros(items.len());
+        copy.copy_from_slice(items);
+        copy
+    }
+
     pub fn capacity(&self) -> usize {
         match self {
             Self::Heap(items) => items.capacity(),
@@ -124,9 +130,7 @@ impl<T: Pod> DerefMut for Pages<T> {
 
 impl<T: Pod> Clone for Pages<T> {
     fn clone(&self) -> Self {
-        let mut copy = Self::zeros(self.len());
-        copy.copy_from_slice(self);
-        copy
+        Self::copy_of(self)
     }
 }
 

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::optimiser::{Buffers, Lesson};
 use super::{LearnSpec, Optimiser, classes};
-use crate::data::{Batch, Declaration, Summary, Task, Truth, limits};
+use crate::data::{Batch, Declaration, Limits, Summary, Task, Truth};
 use crate::error::{Invalid, Result, refuse};
-use crate::features::{Binding, Encoder, NewColumns};
-use crate::kernel::{RowBuffer, Widths};
+use crate::features::{Binding, Encoder, FEATURE_BYTES, NewColumns};
+use crate::kernel::{Matrix, RowBuffer, Widths};
 use crate::model::{Answer, Assessor, Head, Planes, Predictor, Scored, Target, check_size};
 use crate::train::{AlgorithmName, ClassWeights, Fitted, Loss, Objective, Support};
 
@@ -67,7 +67,7 @@ impl Learner {
                 .is_none_or(|optimiser| optimiser.fits(&self.fitted.predictor))
     }
 
-    /// Checks that it can learn these rows, which hold what `summary` says.
+    /// Checks that it can learn these rows, which hold what `summary` says, if it may grow enough.
     pub fn admit(
         &self,
         batch: &Batch,
@@ -81,24 +81,11 @@ impl Learner {
             let problem = "the model learns by the perceptron, which only classifies";
             refuse!(Invalid::field("target", problem));
         }
-        let mut binding = predictor.encoder.bind(batch, 0..batch.rows())?;
-        let growth = self.most_growth(batch, summary);
-        if self.check_growth(growth).is_ok() {
-            return Ok(());
-        }
-        self.check_growth(Growth { features: 0, ..growth })?;
-        // Only a trial on a copy can tell how many of the terms are new.
-        let mut encoder = Encoder::clone(&predictor.encoder);
-        let mut features = RowBuffer::new(0, 1);
-        for row in (0..batch.rows()).filter(|&row| batch.weight(row) > 0.0) {
-            encode(&encoder, &mut binding, row, &mut features);
-            encoder.observe(&mut binding, row);
-            let features = encoder.feature_count() - predictor.planes.features();
-            self.check_growth(Growth { features, ..growth })?;
-        }
+        predictor.encoder.bind(batch, 0..batch.rows())?;
         Ok(())
     }
 
+    /// Quick, but it takes every term for a new one.
     pub fn most_growth(&self, batch: &Batch, summary: &Summary) -> Growth {
         let Predictor { encoder, head, .. } = &self.fitted.predictor;
         let known = head.classes().iter().filter(|class| summary.labels.contains_key(*class));
@@ -108,11 +95,54 @@ impl Learner {
         }
     }
 
-    pub fn check_growth(&self, growth: Growth) -> Result<()> {
+    /// Found by a trial on a copy of the encoder, which stops at a limit.
+    pub fn exact_growth(
+        &self,
+        batch: &Batch,
+        summary: &Summary,
+        limits: &Limits,
+    ) -> Result<Growth> {
+        let predictor = &self.fitted.predictor;
+        let mut growth = Growth { features: 0, ..self.most_growth(batch, summary) };
+        self.check_growth(growth, limits)?;
+        let mut encoder = Encoder::clone(&predictor.encoder);
+        let mut binding = encoder.bind(batch, 0..batch.rows())?;
+        let mut features = RowBuffer::new(0, 1);
+        for row in (0..batch.rows()).filter(|&row| batch.weight(row) > 0.0) {
+            encode(&encoder, &mut binding, row, &mut features);
+            encoder.observe(&mut binding, row);
+            growth.features = encoder.feature_count() - predictor.planes.features();
+            self.check_growth(growth, limits)?;
+        }
+        Ok(growth)
+    }
+
+    pub fn check_growth(&self, growth: Growth, limits: &Limits) -> Result<()> {
         let Predictor { head, planes, .. } = &self.fitted.predictor;
         let classes = head.classes().len() + growth.classes;
-        limits::CLASSES.check(classes)?;
-        check_size(Head::planes_for(classes), planes.features() + growth.features)
+        limits.classes.check(classes)?;
+        check_size(Head::planes_for(classes), planes.features() + growth.features, limits)
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        let planes = &self.fitted.predictor.planes;
+        let matrices = if self.optimiser.is_some() { 2 } else { 1 };
+        matrices * planes.matrix.bytes() + FEATURE_BYTES * planes.features() + 4096
+    }
+
+    /// About the most that it takes while it learns and grows. Growing moves one matrix at a time.
+    pub fn peak_bytes(&self, growth: Growth) -> usize {
+        let Predictor { head, planes, .. } = &self.fitted.predictor;
+        let needed = Head::planes_for(head.classes().len() + growth.classes);
+        let mut vectors = planes.matrix.vectors();
+        while vectors < needed {
+            vectors = Planes::room_for(vectors);
+        }
+        let mut widths = planes.widths();
+        widths.sparse += growth.features;
+        let matrices = if growth.classes + growth.features > 0 { 3 } else { 2 };
+        matrices * Matrix::bytes_for(vectors, widths) + FEATURE_BYTES * widths.total() + 4096
     }
 
     /// Passes each row's number, and its answer and label from just before it was learned. There is

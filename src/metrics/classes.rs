@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use super::figures::ratio;
 use super::ranking::{Ranked, areas};
 use super::{ClassMetrics, Metrics};
-use crate::data::{limits, note_lookalikes};
+use crate::data::{Limit, note_lookalikes};
 use crate::error::{Invalid, Result, list_quoted};
 use crate::model::{Answer, Head};
 
@@ -52,11 +52,11 @@ impl ClassTally {
         }
     }
 
-    pub fn position(&mut self, label: &str) -> Result<usize> {
+    pub fn position(&mut self, label: &str, limit: Limit) -> Result<usize> {
         if let Some(&position) = self.positions.get(label) {
             return Ok(position);
         }
-        limits::CLASSES.check(self.labels.len() + 1 - self.known)?;
+        limit.check(self.labels.len() + 1 - self.known)?;
         self.positions.insert(label.into(), self.labels.len());
         self.labels.push(LabelTally { label: label.into(), ..Default::default() });
         Ok(self.labels.len() - 1)

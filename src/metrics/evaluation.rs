@@ -3,7 +3,7 @@
 use super::Metrics;
 use super::classes::ClassTally;
 use super::numbers::ErrorTally;
-use crate::data::{Batch, Truth};
+use crate::data::{Batch, Limits, Truth};
 use crate::error::{Invalid, Result, refuse};
 use crate::model::{Answer, Head, Predictor, Scored, Target, Threshold};
 
@@ -55,6 +55,7 @@ impl Evaluation {
         predictor: &Predictor,
         batch: &Batch,
         threshold: Option<Threshold>,
+        limits: &Limits,
     ) -> Result<()> {
         if batch.rows() == 0 {
             return Ok(());
@@ -64,7 +65,7 @@ impl Evaluation {
         predictor.head.task().admit(truth.task())?;
         let targets: Vec<_> = match (truth, &mut self.tally) {
             (Truth::Labels(labels), Tally::Classes(tally)) => {
-                let target = |label| tally.position(label).map(Target::of_class);
+                let target = |label| tally.position(label, limits.classes).map(Target::of_class);
                 labels.iter().map(target).collect::<Result<_>>()?
             }
             (Truth::Targets(numbers), _) => numbers.iter().map(Target::of_number).collect(),

@@ -1,7 +1,7 @@
 //! Answers, with the runners-up and the contributions if they are asked for.
 
 use super::{Answer, Predictor, Scored, Threshold, greatest};
-use crate::data::{Batch, limits};
+use crate::data::{Batch, Limits};
 use crate::error::{Invalid, Result, refuse};
 use crate::kernel::{Row, exp};
 
@@ -32,6 +32,7 @@ pub fn predict(
     predictor: &Predictor,
     batch: &Batch,
     asked: Asked,
+    limits: &Limits,
 ) -> Result<(Vec<Answer>, Vec<Detail>)> {
     let head = &predictor.head;
     let threshold = predictor.threshold(asked.threshold)?;
@@ -49,7 +50,7 @@ pub fn predict(
     let details_in_row = usize::from(asked.all_classes) * classes
         + asked.top_k.min(classes)
         + asked.contributions.min(predictor.planes.features());
-    limits::DETAILS.check(batch.rows() * details_in_row)?;
+    limits.details.check(batch.rows() * details_in_row)?;
     let explain = |_, row: Row, scored: Scored| {
         let answer = scored.answer(head, threshold);
         (answer, detail(predictor, row, scored, answer, asked))

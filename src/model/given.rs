@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Head, Multiclass, Planes, Predictor, check_size};
-use crate::data::{Float, Schema, check_name, limits, order_classes, plain};
+use crate::data::{Float, Limits, Schema, check_name, order_classes, plain};
 use crate::error::{Invalid, Result, list_quoted, quote, refuse};
 use crate::features::{Encoder, Feature, Tokenizer, implied_features, raw_encoder};
 
@@ -28,8 +28,9 @@ pub struct GivenWeights {
 }
 
 impl GivenWeights {
-    pub fn into_predictor(self, schema: &Schema) -> Result<Predictor> {
+    pub fn into_predictor(self, schema: &Schema, limits: &Limits) -> Result<Predictor> {
         let Self { labels, mut planes, mut features, tokenizer } = self;
+        limits.classes.check(labels.len())?;
         let head = given_head(labels, &mut planes)?;
         if features.is_empty() {
             let Some(first) = planes.first().filter(|plane| !plane.weights.is_empty()) else {
@@ -37,7 +38,8 @@ impl GivenWeights {
             };
             features = implied_features(schema, first.weights.len())?;
         }
-        let encoder = raw_encoder(&features, schema, tokenizer)?;
+        let encoder = raw_encoder(&features, schema, tokenizer, limits)?;
+        check_size(head.planes(), encoder.feature_count(), limits)?;
         // Positions that are left out weigh zero, and take room all the same.
         if (encoder.feature_count() - features.len()) * planes.len() > 1 << 22 {
             refuse!(Invalid::field(
@@ -54,7 +56,6 @@ impl GivenWeights {
 
 /// Also labels the planes that follow the labels' order, which is not the head's.
 fn given_head(labels: Vec<String>, planes: &mut [Plane]) -> Result<Head> {
-    limits::CLASSES.check(labels.len())?;
     for label in &labels {
         check_name(label).map_err(|problem| Invalid::field("labels", format!("one {problem}")))?;
     }
@@ -91,7 +92,6 @@ pub fn given_planes(
             given.len()
         )));
     }
-    check_size(count, encoder.feature_count())?;
     let mut planes = Planes::zeros(count, encoder.widths());
     let mut is_set = vec![false; count];
     for (nth, Plane { label, weights, bias }) in given.iter().enumerate() {

@@ -6,6 +6,7 @@ mod given;
 mod head;
 mod planes;
 mod predictor;
+mod stored_planes;
 mod top;
 mod weights;
 

@@ -1,17 +1,13 @@
 //! The weights and bias of each plane.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize, Serializer};
-
-use crate::data::{limits, plain};
+use crate::data::Limits;
 use crate::error::Result;
 use crate::kernel::{Matrix, Row, Simd, Widths, vectorised};
 
 /// Biases are f64, so that a target far from zero keeps its precision.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "StoredPlanes")]
+#[derive(Clone, Debug)]
 pub struct Planes {
     pub matrix: Matrix,
     pub biases: Vec<f64>,
@@ -24,9 +20,9 @@ pub struct PlaneSource {
     pub scale: f64,
 }
 
-pub fn check_size(planes: usize, features: usize) -> Result<()> {
-    limits::FEATURES.check(features)?;
-    limits::WEIGHTS.check(planes * features)
+pub fn check_size(planes: usize, features: usize, limits: &Limits) -> Result<()> {
+    limits.features.check(features)?;
+    limits.weights.check(planes * features)
 }
 
 impl Planes {
@@ -113,11 +109,14 @@ impl Planes {
     pub fn push(&mut self, bias: f64) {
         let count = self.count();
         if count == self.matrix.vectors() {
-            let mut roomier = Self::zeros(count + count / 4 + 1, self.widths());
-            roomier.copy_from(0, self, 0..count);
-            self.matrix = roomier.matrix;
+            self.matrix = self.matrix.with_vectors(Self::room_for(count));
         }
         self.biases.push(bias);
+    }
+
+    /// How many planes the matrix gets room for, when `count` have filled it.
+    pub fn room_for(count: usize) -> usize {
+        count + count / 4 + 1
     }
 
     pub fn add_scaled(&mut self, scale: f64, other: &Self) {
@@ -162,11 +161,11 @@ impl Planes {
 
     /// Each plane's ‖w‖², which is the same whichever planes stand beside it.
     pub fn squared_lengths(&self) -> Vec<f64> {
-        let (dense, sparse) = self.matrix.unpadded();
+        let (_, sparse) = self.matrix.dense_and_sparse();
         let square = |weight: f32| f64::from(weight) * f64::from(weight);
         let mut sums = vec![0.0; self.count()];
-        for (sum, weights) in sums.iter_mut().zip(dense.chunks(self.widths().dense.max(1))) {
-            *sum = weights.iter().copied().map(square).sum();
+        for (plane, sum) in sums.iter_mut().enumerate() {
+            *sum += self.matrix.dense_part(plane).iter().copied().map(square).sum::<f64>();
         }
         vectorised!(_simd => for weights in sparse.chunks(self.count()) {
             for (sum, &weight) in sums.iter_mut().zip(weights) {
@@ -214,38 +213,5 @@ impl Scorer {
     /// Those of the last row.
     pub fn scores(&self) -> &[f64] {
         &self.scores
-    }
-}
-
-/// Free of the kernels' padding, so that their layout can change and stored data need not.
-#[derive(Serialize, Deserialize)]
-struct StoredPlanes<'a> {
-    /// A plane at a time.
-    #[serde(with = "plain")]
-    dense: Vec<f32>,
-    /// A feature at a time.
-    #[serde(with = "plain")]
-    sparse: Cow<'a, [f32]>,
-    #[serde(with = "plain")]
-    biases: Vec<f64>,
-}
-
-impl Serialize for Planes {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.matrix.vectors() > self.count() {
-            return self.part(0..self.count()).serialize(serializer);
-        }
-        let (dense, sparse) = self.matrix.unpadded();
-        StoredPlanes { dense, sparse: sparse.into(), biases: self.biases.clone() }
-            .serialize(serializer)
-    }
-}
-
-impl TryFrom<StoredPlanes<'_>> for Planes {
-    type Error = &'static str;
-
-    fn try_from(StoredPlanes { dense, sparse, biases }: StoredPlanes) -> Result<Self, Self::Error> {
-        let matrix = Matrix::from_unpadded(biases.len(), &dense, &sparse);
-        Ok(Self { matrix: matrix.ok_or("the weights do not fill the planes")?, biases })
     }
 }

@@ -46,11 +46,6 @@ impl Predictor {
         Summary::shaped(self.head.task(), self.encoder.schema().clone(), self.head.classes())
     }
 
-    /// About how much memory it takes, with room to learn.
-    pub fn bytes(&self) -> usize {
-        2 * size_of_val(self.planes.matrix.flat()) + 32 * self.planes.features() + 4096
-    }
-
     /// About how many multiplications a batch will take.
     pub fn work(&self, batch: &Batch) -> usize {
         let dense_values = batch.rows() * (self.encoder.widths().dense + 16);

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use super::{MOST_LISTED, missing_counts, timestamp};
-use crate::data::{Task, Truth};
+use crate::data::{Limits, Task, Truth};
 use crate::error::Invalid;
 use crate::live::Figures;
 use crate::proto as pb;
@@ -71,7 +71,7 @@ impl pb::DeleteLearnedRowsRequest {
 impl pb::Columns {
     /// How many of these rows a reply had right, or the sum of its squared errors.
     pub(crate) fn total_figure(self, reply: &pb::LearnResponse) -> crate::error::Result<f64> {
-        Ok(match self.into_batch(true)?.required_truth()? {
+        Ok(match self.into_batch(true, &Limits::of_client())?.required_truth()? {
             Truth::Labels(labels) => {
                 labels.iter().zip(&reply.labels).filter(|(label, answer)| label == answer).count()
                     as f64

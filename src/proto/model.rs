@@ -5,7 +5,9 @@ use std::num::NonZeroU32;
 
 use super::spec::wire_enum;
 use super::{known, missing_counts, timestamp};
-use crate::data::{Declaration, FileLayout, Kind, LabelCounts, Role, Schema, Task, natural_order};
+use crate::data::{
+    Declaration, FileLayout, Kind, LabelCounts, Limits, Role, Schema, Task, natural_order,
+};
 use crate::error::{Invalid, Result};
 use crate::live::LearnSpec;
 use crate::proto as pb;
@@ -18,12 +20,17 @@ wire_enum!(Task <=> Task: Classification, Regression);
 wire_enum!(Role <=> StringRole: Category, Text);
 
 impl pb::CreateModelRequest {
-    pub(crate) fn decode(self) -> Result<NewModel> {
+    pub(crate) fn decode(self, limits: &Limits) -> Result<NewModel> {
         let columns =
             self.columns.into_iter().map(pb::ColumnSchema::decode).collect::<Result<_, _>>()?;
         Ok(NewModel {
             name: self.name,
-            declared: Declaration::new(pb::Task::decode("task", self.task)?, columns, self.labels)?,
+            declared: Declaration::new(
+                pb::Task::decode("task", self.task)?,
+                columns,
+                self.labels,
+                limits,
+            )?,
             learn_spec: self.learn_spec.unwrap_or_default().try_into()?,
             retention: self.retention.unwrap_or_default().into(),
             file_layout: self.file_layout.map(Into::into),

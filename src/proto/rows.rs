@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use prost_types::value::Kind as Json;
 use prost_types::{Struct, Value};
 
-use crate::data::{BatchBuilder, Cell, SPARSE, TEXT, VALUES};
+use crate::data::{BatchBuilder, Cell, Limits, SPARSE, TEXT, VALUES};
 use crate::error::{Invalid, Result, refuse};
 use crate::proto as pb;
 use crate::service::Rows;
@@ -28,23 +28,23 @@ impl Sent {
     }
 
     /// For predicting, where labels, targets and weights are ignored.
-    pub fn without_truth(self) -> Result<Rows> {
-        self.decode(false)
+    pub fn without_truth(self, limits: &Limits) -> Result<Rows> {
+        self.decode(false, limits)
     }
 
-    pub fn with_truth(self) -> Result<Rows> {
-        self.decode(true)
+    pub fn with_truth(self, limits: &Limits) -> Result<Rows> {
+        self.decode(true, limits)
     }
 
-    fn decode(self, with_truth: bool) -> Result<Rows> {
+    fn decode(self, with_truth: bool, limits: &Limits) -> Result<Rows> {
         let rows = match self {
             Self::Columns(columns) => {
-                let batch = columns.into_batch(with_truth)?;
+                let batch = columns.into_batch(with_truth, limits)?;
                 return Ok(Rows { is_table: batch.rows() > 0, batch, named: BTreeSet::new() });
             }
             Self::Rows(rows) => rows,
         };
-        let mut builder = BatchBuilder::default();
+        let mut builder = BatchBuilder::new(*limits);
         for row in &rows {
             add_features(&mut builder, row)?;
             if with_truth {
@@ -119,7 +119,10 @@ fn is_blank(value: &Value) -> bool {
 
 fn sparse(Struct { fields }: &Struct) -> Option<(Vec<u64>, Vec<f64>)> {
     let (indices, values) = (fields.get("indices")?, fields.get("values")?);
-    list(indices, index).zip(list(values, number)).filter(|_| fields.len() == 2)
+    if fields.len() > 2 {
+        return None;
+    }
+    list(indices, index).zip(list(values, number))
 }
 
 fn list<T>(value: &Value, item: impl Fn(&Value) -> Option<T>) -> Option<Vec<T>> {

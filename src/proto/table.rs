@@ -5,7 +5,7 @@ use bytes::Bytes;
 use hashbrown::HashMap;
 
 use crate::data::{
-    Batch, Column, Indices, Numbers, SparseRows, Strings, Truth, Values, limits, plain,
+    Batch, Column, Indices, Limits, Numbers, SparseRows, Strings, Truth, Values, limits, plain,
 };
 use crate::error::{Error, Invalid, Result, refuse};
 use crate::proto as pb;
@@ -14,24 +14,26 @@ use crate::proto::numbers::Encoding;
 use crate::proto::sparse_vectors::Indices as SentIndices;
 
 impl pb::Columns {
-    pub(super) fn into_batch(self, with_truth: bool) -> Result<Batch> {
+    pub(super) fn into_batch(self, with_truth: bool, limits: &Limits) -> Result<Batch> {
         let Self { row_count, columns, labels, targets, weights } = self;
         if columns.is_empty() && row_count > 0 {
             refuse!(Invalid::field("columns", "has rows but no columns; send at least one"));
         }
-        limits::COLUMNS.check(columns.len())?;
+        limits.columns.check(columns.len())?;
         let mut expanded_bytes = 0;
-        let columns = columns.into_iter().map(|column| column.decode(&mut expanded_bytes));
+        let columns = columns.into_iter().map(|column| column.decode(&mut expanded_bytes, limits));
         let columns = columns.collect::<Result<_>>()?;
         if !with_truth {
-            return Batch::new(row_count as usize, columns, None, None);
+            return Batch::new(row_count as usize, columns, None, None, limits);
         }
         let in_field = |name| move |problem| Error::from(Invalid::field(name, problem));
         let truth = match (labels, targets) {
             (None, None) => None,
-            (Some(labels), None) => {
-                Some(Truth::Labels(labels.decode(&mut expanded_bytes, in_field("labels"))?))
-            }
+            (Some(labels), None) => Some(Truth::Labels(labels.decode(
+                &mut expanded_bytes,
+                limits,
+                in_field("labels"),
+            )?)),
             (None, Some(targets)) => {
                 Some(Truth::Targets(targets.decode().map_err(in_field("targets"))?))
             }
@@ -40,12 +42,12 @@ impl pb::Columns {
             }
         };
         let weights = weights.map(pb::Numbers::decode).transpose().map_err(in_field("weights"))?;
-        Batch::new(row_count as usize, columns, truth, weights)
+        Batch::new(row_count as usize, columns, truth, weights, limits)
     }
 }
 
 impl pb::Column {
-    fn decode(self, expanded_bytes: &mut usize) -> Result<Column> {
+    fn decode(self, expanded_bytes: &mut usize, limits: &Limits) -> Result<Column> {
         let Self { name, values } = self;
         let invalid = |problem: String| Error::from(Invalid::column(&name, problem));
         let numbers =
@@ -56,7 +58,7 @@ impl pb::Column {
             }
             Some(SentValues::Numbers(sent)) => Values::Numbers(numbers(Some(sent))?),
             Some(SentValues::Strings(sent)) => {
-                Values::Strings(sent.decode(expanded_bytes, invalid)?)
+                Values::Strings(sent.decode(expanded_bytes, limits, invalid)?)
             }
             Some(SentValues::Vectors(sent)) => {
                 Values::Vectors { width: sent.width as usize, numbers: numbers(sent.numbers)? }
@@ -92,6 +94,7 @@ impl pb::Strings {
     fn decode(
         self,
         expanded_bytes: &mut usize,
+        limits: &Limits,
         invalid: impl Fn(String) -> Error,
     ) -> Result<Strings> {
         if self.codes.is_empty() {
@@ -104,7 +107,7 @@ impl pb::Strings {
             *expanded_bytes += self.values.get(code as usize).ok_or_else(beyond)?.len();
         }
         *expanded_bytes = expanded_bytes.saturating_sub(limits::USUAL_GROWTH * self.codes.len());
-        limits::EXPANSION.check(*expanded_bytes)?;
+        limits.expansion.check(*expanded_bytes)?;
         Ok(codes.iter().map(|&code| &self.values[code as usize]).collect())
     }
 }

@@ -88,9 +88,9 @@ impl TryFrom<pb::GetWeightsRequest> for WeightsRequest {
 impl From<WeightsPage> for pb::GetWeightsResponse {
     fn from(page: WeightsPage) -> Self {
         Self {
-            version: page.state.version,
-            learned_rows: page.state.learned_rows,
-            labels: page.state.predictor().head.classes().to_vec(),
+            version: page.version,
+            learned_rows: page.learned_rows,
+            labels: page.classes,
             features: page.features.into_iter().map(Into::into).collect(),
             planes: page.planes.into_iter().map(Into::into).collect(),
             next_page_token: page.next_token,

@@ -149,8 +149,8 @@ pub fn lines(
         @for (nth, points) in lines {
             @let places = Vec::from_iter(points.iter().map(|&point| plot.place(point)).filter(|place| place.1.is_finite()));
             polyline stroke=(colour(*nth)) points={ @for (x, y) in &places { (x) "," (y) " " } } {}
-            @for (x, y) in places.iter().filter(|_| places.len() <= 30 && across == Spacing::Whole) {
-                circle cx=(x) cy=(y) r="2.5" fill=(colour(*nth)) {}
+            @if places.len() <= 30 && across == Spacing::Whole {
+                @for (x, y) in &places { circle cx=(x) cy=(y) r="2.5" fill=(colour(*nth)) {} }
             }
         }
     })

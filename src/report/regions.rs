@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::chart::{Plot, Point, Scale, Spacing, colour};
 use super::widgets::{key, text};
 use crate::client::Client;
-use crate::data::{BatchBuilder, Cell, Truth};
+use crate::data::{BatchBuilder, Cell, Limits, Truth};
 use crate::proto::{self as pb, Sent};
 use crate::terminal::layout::figure;
 
@@ -54,7 +54,7 @@ impl Points {
     }
 
     pub fn see(&mut self, chunk: pb::Columns) -> Result<()> {
-        let batch = Sent::Columns(chunk).with_truth()?.batch;
+        let batch = Sent::Columns(chunk).with_truth(&Limits::of_client())?.batch;
         let numbers: Vec<_> =
             self.columns.iter().filter_map(|column| batch.column(&column.name)?.dense()).collect();
         for row in 0..batch.rows() {
@@ -96,7 +96,7 @@ impl Points {
         };
         let plot =
             Plot { x: scale(|point| point.0), y: scale(|point| point.1), size: (670.0, 446.0) };
-        let mut grid = BatchBuilder::default();
+        let mut grid = BatchBuilder::new(Limits::of_client());
         for cell in 0..CELLS.0 * CELLS.1 {
             let middle = |nth: usize, count: usize| (nth as f64 + 0.5) / count as f64;
             let point = [
@@ -172,8 +172,10 @@ impl Regions {
             figure.regions { (plot.draw([&titles[0], &titles[1]], content)) }
             p.keys {
                 @for label in labels { (key(&of_label(label), text(label))) }
-                @for share in [0.0, 0.5, 1.0].into_iter().filter(|_| labels.is_empty()) {
-                    (key(&of_share(share), html! { (figure(amounts.value(share))) }))
+                @if labels.is_empty() {
+                    @for share in [0.0, 0.5, 1.0] {
+                        (key(&of_share(share), html! { (figure(amounts.value(share))) }))
+                    }
                 }
             }
         }

@@ -134,9 +134,11 @@ impl<'a> Folds<'a> {
             proposal.prepare(&training, Some(&held_out), self.recipe, workspace)
         };
         // Collected in two steps so that the error is always the first fold's.
-        let prepared: Vec<_> = self.folds.par_iter().map(prepare).collect();
+        let prepared: Vec<_> =
+            self.folds.par_iter().with_min_len(self.run_length()).map(prepare).collect();
         let prepared = prepared.into_iter().collect::<Result<Vec<_>>>()?;
 
+        let _kept = workspace.budget.reserve(prepared.iter().map(kept_bytes).sum())?;
         let mut best = self.fit(proposal.clone(), &prepared, &[])?;
         if proposal.tunes_l2() {
             best = self.walk(best, PENALTY_STEP, &prepared)?;
@@ -147,6 +149,11 @@ impl<'a> Folds<'a> {
         let Fit { proposal, planes, held_out, score } = best;
         let residuals = proposal.residuals(&prepared[0].data, &planes[0])?;
         Ok(Candidate { proposal, held_out, score, residuals })
+    }
+
+    /// How many folds one thread takes, one after another.
+    fn run_length(&self) -> usize {
+        if self.workspace.budget.is_frugal { FOLDS } else { 1 }
     }
 
     fn walk(&self, mut best: Fit, factor: f64, prepared: &[Prepared]) -> Result<Fit> {
@@ -169,19 +176,33 @@ impl<'a> Folds<'a> {
     /// `near` has each fold's planes for a neighbouring penalty, or none.
     fn fit(&self, proposal: Proposal, prepared: &[Prepared], near: &[Planes]) -> Result<Fit> {
         let observer = &Quiet(self.workspace.observer);
+        let workspace = Workspace { observer, ..self.workspace };
         let unvalidated = || Error::Internal("a fold has no held-out rows".into());
         let fit_fold = |(nth, fold): (usize, &Prepared)| {
-            let solution = proposal.solve(&fold.data, near.get(nth), self.seed, observer)?;
+            let solution = proposal.solve(&fold.data, near.get(nth), self.seed, workspace)?;
             self.work.fetch_add(solution.epochs * epoch_work(&fold.data), Relaxed);
             let rows = fold.held_out.as_ref().ok_or_else(unvalidated)?;
             let held_out = HeldOut::score(rows, &solution.planes, 1.0, observer)?;
             Ok((solution.planes, held_out))
         };
-        let (planes, held_out): (Vec<_>, Vec<_>) =
-            prepared.par_iter().enumerate().map(fit_fold).collect::<Result<_>>()?;
+        let (planes, held_out): (Vec<_>, Vec<_>) = prepared
+            .par_iter()
+            .with_min_len(self.run_length())
+            .enumerate()
+            .map(fit_fold)
+            .collect::<Result<_>>()?;
         let held_out = held_out.into_iter().reduce(HeldOut::join).ok_or_else(unvalidated)?;
         Ok(Fit { proposal, planes, score: held_out.validation_score(self.metric), held_out })
     }
+}
+
+/// About how much memory a fold takes beside its solver's: the best planes so far, those of the
+/// penalty that is being tried, their scores and the residuals.
+fn kept_bytes(fold: &Prepared) -> usize {
+    let data = &fold.data;
+    let residual_bytes = 2 * data.rows * data.head.planes() * size_of::<f32>();
+    let score_bytes = fold.held_out.as_ref().map_or(0, HeldOut::bytes_for);
+    2 * data.weight_bytes() + score_bytes + residual_bytes
 }
 
 /// About how many vector operations an epoch takes.

@@ -27,6 +27,11 @@ pub struct ValidationScore {
 }
 
 impl HeldOut {
+    /// About how much memory it takes to score these rows and to measure the scores.
+    pub fn bytes_for(data: &Dataset) -> usize {
+        3 * data.rows * (data.head.planes() + 2) * size_of::<f64>()
+    }
+
     pub fn score(
         data: &Dataset,
         planes: &Planes,
@@ -140,6 +145,7 @@ pub fn validate(
     let class_weights = objective.class_weights.clone();
     let encoding = Encoding::new(&predictor.encoder, &predictor.head, &class_weights);
     let data = Dataset::encode(samples, &encoding.only_to_score(), workspace.budget)?;
+    let _scores = workspace.budget.reserve(HeldOut::bytes_for(&data))?;
     let held_out = HeldOut::score(&data, &predictor.planes, predictor.gain, workspace.observer)?;
     if let Some(slope) = held_out.slope() {
         predictor.calibration = Some(class_weights.calibration(slope));

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::early_stopping::BestEpoch;
 use super::held_out::HeldOut;
-use super::{Choice, Prepared, Spec};
+use super::{Choice, Prepared, Spec, Workspace};
 use crate::data::Role;
 use crate::error::Result;
 use crate::features::{FeatureSpec, Level};
@@ -38,13 +38,19 @@ pub fn train(
     prepared: &Prepared,
     Choice { mut spec, mut held_out }: Choice,
     earlier: Option<&Predictor>,
-    observer: &dyn Observer,
+    Workspace { budget, observer, .. }: Workspace,
 ) -> Result<Trained> {
     let Prepared { encoder, data, .. } = prepared;
     let mut algorithm = spec.algorithm();
     let multiclass =
         if algorithm.is_softmax() { Multiclass::Softmax } else { Multiclass::OneVsRest };
     let head = data.head.with(multiclass);
+    // A solver counts its own copies. Another trainer has its planes, their mean or their squared
+    // gradients, and the result twice over while its threads' parts are joined.
+    let mut copies = if algorithm.is_solver() { 0 } else { 4 };
+    copies += usize::from(spec.start.is_some()) + usize::from(prepared.held_out.is_some());
+    let score_bytes = prepared.held_out.as_ref().map_or(0, HeldOut::bytes_for);
+    let _working = budget.reserve(copies * data.weight_bytes() + score_bytes)?;
     let start = match &spec.start {
         Some(start) => Some(start.planes(encoder, &head, earlier, spec.schedule.seed())?),
         None => None,
@@ -57,6 +63,7 @@ pub fn train(
         is_softmax: head.is_softmax(),
         start,
         schedule: &mut spec.schedule,
+        budget,
         observer,
     })?;
     let Plan { goal, loss, l2, gain, .. } = plan;

@@ -98,7 +98,7 @@ pub fn for_truth_table(
     }
     let misfit = |proposal: &Proposal| -> Result<f64> {
         let data = proposal.prepare(samples, None, recipe, workspace)?.data;
-        let planes = proposal.solve(&data, None, seed, workspace.observer)?.planes;
+        let planes = proposal.solve(&data, None, seed, workspace)?.planes;
         let squares = proposal.residuals(&data, &planes)?.into_iter().map(|r| f64::from(r * r));
         Ok(squares.sum::<f64>() / data.rows as f64)
     };

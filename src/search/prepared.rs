@@ -3,13 +3,18 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::Spec;
 use super::split::Groups;
 use crate::data::{Batch, Complement, Samples, Summary};
 use crate::error::{Invalid, Result, refuse};
-use crate::features::{Encoder, FeatureSpec, fit_encoder};
+use crate::features::{Encoder, FEATURE_BYTES, FeatureSpec, TermsMet, fit_encoder};
 use crate::model::{Head, Predictor, check_size};
-use crate::train::{ClassWeights, Dataset, Encoding, MemoryBudget, Observer};
+use crate::train::{ClassWeights, Dataset, Encoding, MemoryBudget, Observer, Reservation};
+
+/// About how much memory a term takes while the terms are being counted.
+const TERM_BYTES: usize = 64;
 
 /// What every step of a job works with.
 #[derive(Clone, Copy)]
@@ -26,6 +31,7 @@ pub struct Prepared {
     pub(super) encoder: Arc<Encoder>,
     pub(super) data: Dataset,
     pub(super) held_out: Option<Dataset>,
+    _encoder_memory: Reservation,
 }
 
 /// The parts of a spec that decide how samples are prepared.
@@ -103,23 +109,30 @@ impl Prepared {
     ) -> Result<Self> {
         observer.begin_pass(None);
         let planes = recipe.head.planes();
+        let terms_memory = Mutex::new(budget.reserve(0)?);
         let encoder = match earlier {
             Some(earlier) if recipe.inheritance == Inheritance::Everything => {
                 earlier.encoder.clone()
             }
             _ => {
                 let earlier = earlier.map(|earlier| &*earlier.encoder);
-                let samples = Counted(training);
-                Arc::new(fit_encoder(&samples, &summary.schema, &recipe.features, planes, earlier)?)
+                let admit = |terms: TermsMet| {
+                    budget.limits.features.check(terms.in_stripe)?;
+                    budget.grow_by(&mut terms_memory.lock(), terms.new * TERM_BYTES)
+                };
+                let (samples, features) = (Counted(training), &recipe.features);
+                Arc::new(fit_encoder(&samples, &summary.schema, features, planes, earlier, &admit)?)
             }
         };
-        check_size(planes, encoder.feature_count())?;
+        drop(terms_memory);
+        check_size(planes, encoder.feature_count(), &budget.limits)?;
+        let _encoder_memory = budget.reserve(encoder.feature_count() * FEATURE_BYTES)?;
         observer.begin_pass(None);
         let encoding = || Encoding::new(&encoder, &recipe.head, &recipe.class_weights);
         let data = Dataset::encode(training, &encoding(), budget)?;
         let to_score = |rows| Dataset::encode(rows, &encoding().only_to_score(), budget);
         let held_out = held_out.map(to_score).transpose()?;
-        Ok(Self { recipe, encoder, data, held_out })
+        Ok(Self { recipe, encoder, data, held_out, _encoder_memory })
     }
 
     pub fn is_in_memory(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::kernel::vectorised;
 use crate::model::{Head, Multiclass, Planes, Scorer};
 use crate::train::{
     Algorithm, AutoParameters, ClassWeights, Dataset, LogisticParameters, Loss, Objective,
-    Observer, Positive, Problem, Random, RidgeParameters, SvmParameters, solver,
+    Positive, Problem, Random, RidgeParameters, SvmParameters, solver,
 };
 
 /// A trial is solved only well enough to be compared with others.
@@ -88,11 +88,11 @@ impl Proposal {
         data: &Dataset,
         near: Option<&Planes>,
         seed: u64,
-        observer: &dyn Observer,
+        Workspace { budget, observer, .. }: Workspace,
     ) -> Result<Solution> {
         let is_softmax = self.head(data).is_softmax();
         let problem = Problem { loss: self.loss, is_softmax, l2: self.l2, tolerance: TOLERANCE };
-        let mut solver = solver(problem, data, near)?;
+        let mut solver = solver(problem, data, near, budget)?;
         let mut epochs = 0;
         while !solver.is_solved() && epochs < MOST_EPOCHS {
             epochs += 1;

@@ -1,10 +1,10 @@
 //! Wires the service to its listeners.
 
+mod connection;
 mod socket;
 
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -14,15 +14,13 @@ use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio_stream::wrappers::UnixListenerStream;
-use tonic::service::Routes;
-use tonic::transport::server::{Connected, TcpIncoming};
+use tonic::transport::server::Connected;
 use tonic::transport::{Identity, Server, ServerTlsConfig};
 
-use crate::data::limits;
-pub use crate::data::limits::set_limit;
+pub use crate::data::Limits;
 use crate::error::Error;
-use crate::grpc::Front;
 pub use crate::grpc::Tokens;
+use crate::grpc::{Front, STREAM_WINDOW_BYTES};
 pub use crate::service::Config;
 use crate::service::Service;
 
@@ -83,7 +81,8 @@ pub async fn start(
     listener: Listener,
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> Result<JoinHandle<()>, StartError> {
-    let mut network = tuned();
+    let limits = config.limits;
+    let mut network = tuned(&limits);
     if let Listener::Tcp(tcp, Security { tokens, tls, allows_plaintext }) = &listener {
         let is_local =
             tcp.local_addr().is_ok_and(|address| address.ip().to_canonical().is_loopback());
@@ -103,35 +102,33 @@ pub async fn start(
         Error::Damaged(cause) => StartError::Damaged(directory.clone(), cause),
         other => StartError::Failed(directory.clone(), other.to_string()),
     };
-    let opened = tokio::task::spawn_blocking(|| Service::open(config)).await;
+    let opened = tokio::task::spawn_blocking(move || Service::open(&config)).await;
     let opened = opened.map_err(|error| failed(Error::Internal(error.to_string())))?;
     let service = opened.map_err(failed)?.ok_or_else(|| StartError::Locked(directory.clone()))?;
 
     let listening = async {
-        let routes = crate::grpc::routes(&service).await?;
-        Ok(match listener {
+        let registry = &service.registry;
+        let front = Front::new(registry.clone(), crate::grpc::routes(registry).await?);
+        match listener {
             Listener::InProcess(pipe) => {
                 let incoming = stream::iter([Ok(pipe)]).chain(stream::pending());
-                (vec![serve(&service, tuned(), None, routes, incoming)], None)
+                Ok((vec![serve(&service, tuned(&limits), front, incoming)], None))
             }
             Listener::Tcp(tcp, Security { tokens, .. }) => {
-                let (socket, file) = SocketPath::in_directory(&directory)?.bind()?;
-                let network = serve(
+                let socket = SocketPath::in_directory(&directory)?.bind()?;
+                let incoming = connection::accept(tcp, limits.connections.most());
+                let mut servers =
+                    vec![serve(&service, network, front.clone().with_tokens(tokens), incoming)];
+                let Some((socket, file)) = socket else { return Ok((servers, None)) };
+                servers.push(serve(
                     &service,
-                    network,
-                    tokens,
-                    routes.clone(),
-                    TcpIncoming::from(tcp).with_nodelay(Some(true)),
-                );
-                (
-                    vec![
-                        network,
-                        serve(&service, tuned(), None, routes, UnixListenerStream::new(socket)),
-                    ],
-                    Some(file),
-                )
+                    tuned(&limits),
+                    front,
+                    UnixListenerStream::new(socket),
+                ));
+                Ok((servers, Some(file)))
             }
-        })
+        }
     };
     let (servers, socket_file) = listening.await.inspect_err(|_| service.stop()).map_err(failed)?;
 
@@ -141,16 +138,12 @@ pub async fn start(
         service.stop();
         let drained = async {
             join_all(servers).await;
-            // Workers let go at their next report. The last owner closes the store.
-            while Arc::strong_count(&service) > 1 {
-                tokio::time::sleep(Duration::from_millis(1)).await;
-            }
+            service.drained().await;
         };
         if tokio::time::timeout(DRAIN_TIME, drained).await.is_err() {
             tracing::warn!("stopping with connections still open");
         }
-        let checkpoints = tokio::task::spawn_blocking(move || service.checkpoint_all());
-        if tokio::time::timeout(CHECKPOINT_TIME, checkpoints).await.is_err() {
+        if tokio::time::timeout(CHECKPOINT_TIME, service.close()).await.is_err() {
             tracing::warn!("stopping without a checkpoint of every model");
         }
     }))
@@ -164,9 +157,9 @@ pub fn restore(backup: impl std::io::Read, data_dir: &Path) -> std::io::Result<(
     })
 }
 
-fn tuned() -> Server {
+fn tuned(limits: &Limits) -> Server {
     // Above the limit, so that a stream is refused and not left waiting.
-    let most_streams = limits::STREAMS.most() + 1024;
+    let most_streams = limits.streams.most() + 1024;
     Server::builder()
         // For Prometheus.
         .accept_http1(true)
@@ -175,7 +168,7 @@ fn tuned() -> Server {
         .http2_max_pending_accept_reset_streams(Some(most_streams))
         // Large frames and windows let an upload keep arriving while its last message is written.
         .max_frame_size(1 << 20)
-        .initial_stream_window_size(8 << 20)
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
         .initial_connection_window_size(16 << 20)
         // A client that has vanished would otherwise hold its upload open for ever.
         .http2_keepalive_interval(Some(Duration::from_secs(60)))
@@ -183,16 +176,15 @@ fn tuned() -> Server {
 }
 
 fn serve<Io>(
-    service: &Arc<Service>,
+    service: &Service,
     server: Server,
-    tokens: Option<Tokens>,
-    routes: Routes,
+    front: Front,
     incoming: impl Stream<Item = std::io::Result<Io>> + Send + 'static,
 ) -> JoinHandle<()>
 where
     Io: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
 {
-    let (stopped, front) = (service.stopped(), Front { service: service.clone(), routes, tokens });
+    let stopped = service.registry.context.stopped();
     let answer = move |request| front.clone().answer(request).map(Ok::<_, Infallible>);
     // Accepting fails at once and for as long as there are no file descriptors to spare.
     let incoming = incoming.then(async |accepted| {

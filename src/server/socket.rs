@@ -34,11 +34,17 @@ impl SocketPath {
     }
 
     /// The caller holds the directory's lock, so any socket there is a dead server's. Dropping the
-    /// returned path removes the file.
-    pub(super) fn bind(&self) -> io::Result<(UnixListener, TempPath)> {
+    /// returned path removes the file. `None` if its path is too long.
+    pub(super) fn bind(&self) -> io::Result<Option<(UnixListener, TempPath)>> {
         fs::remove_file(&self.path).ok();
-        let listener = UnixListener::bind(self.address())?;
+        let listener = match UnixListener::bind(self.address()) {
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+                tracing::warn!(%error, "there is no local socket, so commands need --server");
+                return Ok(None);
+            }
+            bound => bound?,
+        };
         fs::set_permissions(&self.path, Permissions::from_mode(0o600))?;
-        Ok((listener, TempPath::try_from_path(&self.path)?))
+        Ok(Some((listener, TempPath::try_from_path(&self.path)?)))
     }
 }

@@ -5,13 +5,13 @@ use std::time::{Instant, SystemTime};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use uuid::Uuid;
 
-use super::model::Model;
-use crate::store::{Change, Event, EventRecord, JobRecord, JobState, Store};
+use crate::store::{Change, Event, EventRecord, JobPlace, JobRecord, JobState, ModelTables, Store};
 
 pub struct ActiveJob {
-    pub model: Arc<Model>,
-    pub turn: u64,
+    pub id: Uuid,
+    pub place: JobPlace,
     pub status: watch::Sender<Status>,
     log: Mutex<Log>,
 }
@@ -31,10 +31,10 @@ struct Log {
 }
 
 impl ActiveJob {
-    pub fn new(model: Arc<Model>, record: JobRecord, last_sequence: u64) -> Arc<Self> {
+    pub fn new(record: JobRecord, last_sequence: u64) -> Arc<Self> {
         Arc::new(Self {
-            model,
-            turn: record.place.turn,
+            id: record.id,
+            place: record.place,
             status: watch::Sender::new(Status { record: Arc::new(record), last_sequence }),
             log: Mutex::new(Log {
                 last_sequence,
@@ -49,6 +49,10 @@ impl ActiveJob {
         self.status.borrow().record.clone()
     }
 
+    pub fn is_finished(&self) -> bool {
+        self.status.borrow().record.state.is_finished()
+    }
+
     pub fn publish(&self, record: JobRecord) {
         self.status.send_modify(|status| status.record = Arc::new(record));
     }
@@ -57,7 +61,7 @@ impl ActiveJob {
     pub fn emit(&self, store: &Store, event: Event) {
         let mut log = self.log.lock();
         let (sequence, mut change) = (log.last_sequence + 1, Change::default());
-        let key = self.model.tables.events(self.turn).at(sequence);
+        let key = ModelTables(self.place.model).events(self.place.turn).at(sequence);
         if log.is_closed
             || log.is_muted
             || change.put(key, &EventRecord { sequence, event }).is_err()

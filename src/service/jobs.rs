@@ -1,21 +1,24 @@
-//! Accepting, finding, finishing and deleting jobs.
+//! Accepting, finding, cancelling and deleting jobs.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use uuid::Uuid;
 
 use super::active_job::ActiveJob;
+use super::context::{Context, offload};
 use super::merging::suit_to_version;
-use super::model::{Edit, Model};
-use super::{Page, PageRequest, Service};
-use crate::data::{Summary, limits};
+use super::model::Model;
+use super::page::{Page, PageRequest};
+use super::registry::Registry;
+use super::writer::Edit;
+use super::{job_end, retention};
+use crate::data::Summary;
 use crate::error::{Error, Result, quote, refuse};
 use crate::search::Spec;
 use crate::store::{
     Change, Event, Failure, JobOrder, JobPlace, JobReceipt, JobRecord, JobState, LogRecord,
-    ModelTables, RequestId, Table, UploadRecord,
+    ModelRecord, ModelTables, RequestId, Table, UploadRecord,
 };
 
 /// A job that kills the server must not do so at every start.
@@ -32,275 +35,227 @@ pub enum JobRef {
     LatestOf(String),
 }
 
-impl Service {
-    pub fn start_job(&self, request: JobRequest) -> Result<Arc<JobRecord>> {
-        let JobRequest { model, order, request_id } = request;
-        let id = Uuid::new_v4();
-        let model = self.model(&model)?;
-        let mut edit = model.edit(&self.store)?;
-        if let Some(request_id) = &request_id {
-            let key = model.tables.job_receipts().at(request_id);
-            match self.store.records.get(&key)? {
-                None => edit.change.put(key, &JobReceipt { job: id, order: order.clone() })?,
-                Some(first) if first.order == order => return self.job(first.job),
-                Some(first) => refuse!(Error::AlreadyExists(format!(
-                    "the request id {} belongs to job {}, which has other settings; use a new id",
-                    quote(request_id.as_str()),
-                    first.job
-                ))),
-            }
+pub async fn start(registry: &Registry, request: JobRequest) -> Result<Arc<JobRecord>> {
+    let JobRequest { model, order, request_id } = request;
+    registry.find(&model)?.write(|writer| accept(&mut writer.edit()?, order, request_id)).await
+}
+
+fn accept(
+    edit: &mut Edit,
+    order: JobOrder,
+    request_id: Option<RequestId>,
+) -> Result<Arc<JobRecord>> {
+    let (id, model) = (Uuid::new_v4(), edit.model.clone());
+    let Context { store, jobs, limits, .. } = &*model.context;
+    if let Some(request_id) = &request_id {
+        let key = model.tables.job_receipts().at(request_id);
+        match store.records.get(&key)? {
+            None => edit.change.put(key, &JobReceipt { job: id, order: order.clone() })?,
+            Some(first) if first.order == order => return find(&model.context, first.job),
+            Some(first) => refuse!(Error::AlreadyExists(format!(
+                "the request id {} belongs to job {}, which has other settings; use a new id",
+                quote(request_id.as_str()),
+                first.job
+            ))),
         }
-        limits::JOBS.check(self.active_jobs.lock().len() + 1)?;
-        limits::MODEL_JOBS.check(self.active_jobs_of(&model).len() + 1)?;
-
-        let JobOrder { spec, uploads, includes_learned_rows, promotes } = order;
-        let learned = (includes_learned_rows && edit.record.log.summary.rows > 0)
-            .then(|| edit.record.log.clone());
-        let uploads: Vec<_> = match &uploads[..] {
-            [] => {
-                self.store.records.forwards(model.tables.uploads(), None).collect::<Result<_>>()?
-            }
-            ids => self.uploads(&model, ids)?,
-        };
-        let mut samples = summarise(&uploads, learned.as_ref());
-        samples.check_size()?;
-        let spec =
-            match spec.initial_version().map(|number| self.version(&model, number)).transpose()? {
-                Some(earlier) if spec.keeps_features() => {
-                    suit_to_version(spec, earlier, &mut samples)?
-                }
-                _ => suit_to_model(spec, &edit, &samples),
-            };
-        spec.check(&samples)?;
-        let place = JobPlace { model: edit.record.id, turn: edit.next_turn() };
-        let newest_first = uploads.iter().rev().map(|upload| upload.column_order.clone());
-        let of_model =
-            edit.record.file_layout.iter().map(|layout| Arc::new(layout.columns.clone()));
-        let record = JobRecord {
-            id,
-            place,
-            model_name: edit.record.name.clone(),
-            request_id,
-            spec,
-            uploads: uploads.iter().map(|upload| upload.id).collect(),
-            learned,
-            mark: edit.record.log.mark(),
-            column_order: newest_first
-                .chain(of_model)
-                .find(|order| !order.is_empty())
-                .unwrap_or_default(),
-            promotes,
-            rows: samples.rows,
-            state: JobState::Queued,
-            created: SystemTime::now(),
-            started: None,
-            ended: None,
-            crashes: 0,
-            last_sequence: 0,
-        };
-        edit.change.put(model.tables.jobs().at(place.turn), &record)?;
-        edit.change.put(Table::job_places().at(id), &place)?;
-        edit.change.put(Table::unfinished_jobs().at(id), &place)?;
-        edit.commit(&self.store)?;
-        let job = ActiveJob::new(model.clone(), record, 0);
-        let accepted = job.record();
-        self.enqueue(job);
-        Ok(accepted)
     }
+    limits.jobs.check(jobs.count() + 1)?;
+    limits.model_jobs.check(jobs.of(edit.record.id).len() + 1)?;
 
-    pub(super) fn uploads(&self, model: &Model, ids: &[u32]) -> Result<Vec<UploadRecord>> {
-        ids.iter().map(|&id| self.upload(model, id)).collect()
+    let record = plan(edit, id, order, request_id)?;
+    edit.change.put(model.tables.jobs().at(record.place.turn), &record)?;
+    edit.change.put(Table::job_places().at(id), &record.place)?;
+    edit.change.put(Table::unfinished_jobs().at(id), &record.place)?;
+    edit.commit()?;
+    let job = ActiveJob::new(record, 0);
+    let accepted = job.record();
+    jobs.push(job);
+    Ok(accepted)
+}
+
+/// Settles which rows a job reads, and checks its spec against them.
+fn plan(
+    edit: &mut Edit,
+    id: Uuid,
+    order: JobOrder,
+    request_id: Option<RequestId>,
+) -> Result<JobRecord> {
+    let JobOrder { spec, uploads, includes_learned_rows, promotes } = order;
+    let place = JobPlace { model: edit.record.id, turn: edit.next_turn() };
+    let Edit { model, record, .. } = edit;
+    let has_learned = includes_learned_rows && record.log.summary.rows > 0;
+    let learned = has_learned.then(|| record.log.clone());
+    let uploads: Vec<_> = match &uploads[..] {
+        [] => model.context.store.records.forwards(model.tables.uploads(), None).collect(),
+        ids => model.uploads(ids),
+    }?;
+    let mut samples = summarise(&uploads, learned.as_ref());
+    samples.check_size(&model.context.limits)?;
+    let spec = match spec.initial_version().map(|number| model.version(number)).transpose()? {
+        Some(earlier) if spec.keeps_features() => suit_to_version(spec, earlier, &mut samples)?,
+        _ => suit_to_model(spec, record, &samples),
+    };
+    spec.check(&samples)?;
+    let newest_first = uploads.iter().rev().map(|upload| upload.column_order.clone());
+    let of_model = record.file_layout.iter().map(|layout| Arc::new(layout.columns.clone()));
+    let column_order = newest_first.chain(of_model).find(|order| !order.is_empty());
+    Ok(JobRecord {
+        id,
+        place,
+        model_name: record.name.clone(),
+        request_id,
+        spec,
+        uploads: uploads.iter().map(|upload| upload.id).collect(),
+        learned,
+        mark: record.log.mark(),
+        column_order: column_order.unwrap_or_default(),
+        promotes,
+        rows: samples.rows,
+        state: JobState::Queued,
+        created: SystemTime::now(),
+        started: None,
+        ended: None,
+        crashes: 0,
+        last_sequence: 0,
+    })
+}
+
+/// Queues again, in their first order, the jobs that the last process left unfinished.
+pub(super) fn resume(registry: &Registry) -> Result<()> {
+    let Context { store, jobs, .. } = &*registry.context;
+    let mut records = Vec::new();
+    for place in store.records.forwards(Table::unfinished_jobs(), None) {
+        let JobPlace { model, turn } = place?;
+        records.extend(store.records.get(&ModelTables(model).jobs().at(turn))?);
     }
-
-    fn enqueue(&self, job: Arc<ActiveJob>) {
-        self.active_jobs.lock().insert(job.record().id, job.clone());
-        self.queue.push(job);
-    }
-
-    /// Queues again, in their first order, the jobs that the last process left unfinished.
-    pub(super) fn resume_jobs(&self) -> Result<()> {
-        let models: HashMap<_, _> =
-            self.models.read().values().map(|m| (m.tables.0, m.clone())).collect();
-        let mut records = Vec::new();
-        for place in self.store.records.forwards(Table::unfinished_jobs(), None) {
-            let JobPlace { model, turn } = place?;
-            records.extend(self.store.records.get(&ModelTables(model).jobs().at(turn))?);
-        }
-        records.sort_by_key(|record| record.created);
-        for record in records {
-            let Some(model) = models.get(&record.place.model) else { continue };
-            let last_event =
-                self.store.records.backwards(model.tables.events(record.place.turn), None).next();
-            let last_sequence = last_event.transpose()?.map_or(0, |event| event.sequence);
-            let crashes = record.crashes + u32::from(matches!(record.state, JobState::Running));
-            let was_running = record.started.is_some();
-            let job = ActiveJob::new(
-                model.clone(),
-                JobRecord { state: JobState::Queued, crashes, ..record },
-                last_sequence,
+    records.sort_by_key(|record| record.created);
+    for record in records {
+        let Ok(model) = registry.model_of(&record) else { continue };
+        let last_event =
+            store.records.backwards(model.tables.events(record.place.turn), None).next();
+        let last_sequence = last_event.transpose()?.map_or(0, |event| event.sequence);
+        let crashes = record.crashes + u32::from(matches!(record.state, JobState::Running));
+        let was_running = record.started.is_some();
+        let job =
+            ActiveJob::new(JobRecord { state: JobState::Queued, crashes, ..record }, last_sequence);
+        if crashes >= MOST_CRASHES {
+            let message = format!(
+                "the server died {crashes} times while this job ran; it may need more memory than there is"
             );
-            if crashes >= MOST_CRASHES {
-                let message = format!(
-                    "the server died {crashes} times while this job ran; it may need more memory than there is"
-                );
-                let failed = JobState::Failed { message, cause: Failure::Other };
-                self.finish_job(&job, &mut model.edit_ignoring_log()?, failed).ok();
-                continue;
+            let failed = JobState::Failed { message, cause: Failure::Other };
+            model
+                .write_blocking(move |writer| {
+                    job_end::finish(&mut writer.edit_ignoring_log()?, &job, failed)
+                })
+                .ok();
+            continue;
+        }
+        if was_running {
+            job.emit(store, Event::Note("the server restarted, so the job begins again".into()));
+        }
+        jobs.push(job);
+    }
+    Ok(())
+}
+
+pub async fn get(registry: &Registry, job: JobRef) -> Result<Arc<JobRecord>> {
+    match job {
+        JobRef::Id(id) => {
+            let context = registry.context.clone();
+            offload(move || find(&context, id)).await
+        }
+        JobRef::LatestOf(name) => {
+            let page = PageRequest { size: 1, token: String::new() };
+            let latest = list(&registry.find(&name)?, page).await?.items.pop();
+            latest.ok_or_else(|| Error::NotFound(format!("{} has no jobs", quote(&name))))
+        }
+    }
+}
+
+/// The store shows a change before it is on disk, so it is believed only of a job that the queue
+/// has let go of.
+pub(super) fn find(context: &Context, id: Uuid) -> Result<Arc<JobRecord>> {
+    if let Some(job) = context.jobs.get(id) {
+        return Ok(job.record());
+    }
+    let records = &context.store.records;
+    if let Some(place) = records.get(&Table::job_places().at(id))?
+        && let Some(record) = records.get(&ModelTables(place.model).jobs().at(place.turn))?
+        && record.state.is_finished()
+    {
+        return Ok(Arc::new(record));
+    }
+    Err(Error::NotFound(format!("there is no job {id}")))
+}
+
+pub async fn list(model: &Arc<Model>, page: PageRequest) -> Result<Page<Arc<JobRecord>>> {
+    model
+        .offload(move |model| {
+            let context = &model.context;
+            let current = |stored: Result<JobRecord>| match stored {
+                Ok(job) if job.state.is_finished() && context.jobs.get(job.id).is_none() => {
+                    Some(Ok(Arc::new(job)))
+                }
+                Ok(job) => find(context, job.id).ok().map(Ok),
+                Err(error) => Some(Err(error)),
+            };
+            let stored = context.store.records.backwards(model.tables.jobs(), page.previous()?);
+            page.collect(stored.filter_map(current), |job| job.place.turn)
+        })
+        .await
+}
+
+pub async fn cancel(registry: &Registry, id: Uuid) -> Result<Arc<JobRecord>> {
+    let Some(job) = registry.context.jobs.get(id) else {
+        return get(registry, JobRef::Id(id)).await;
+    };
+    registry
+        .model_of(&job.record())?
+        .write(move |writer| {
+            let mut edit = writer.edit_ignoring_log()?;
+            if !job.is_finished() {
+                job_end::finish(&mut edit, &job, JobState::Cancelled)?;
             }
-            if was_running {
-                job.emit(
-                    &self.store,
-                    Event::Note("the server restarted, so the job begins again".into()),
-                );
-            }
-            self.enqueue(job);
-        }
-        Ok(())
-    }
+            Ok(job.record())
+        })
+        .await
+}
 
-    pub(super) fn active_job(&self, id: Uuid) -> Option<Arc<ActiveJob>> {
-        self.active_jobs.lock().get(&id).cloned()
-    }
-
-    pub(super) fn active_jobs_of(&self, model: &Model) -> Vec<Arc<ActiveJob>> {
-        let jobs = self.active_jobs.lock();
-        jobs.values().filter(|job| job.model.tables.0 == model.tables.0).cloned().collect()
-    }
-
-    pub fn get_job(&self, job: &JobRef) -> Result<Arc<JobRecord>> {
-        match job {
-            JobRef::Id(id) => self.job(*id),
-            JobRef::LatestOf(model) => {
-                let latest = self
-                    .list_jobs(model, &PageRequest { size: 1, token: String::new() })?
-                    .items
-                    .pop();
-                latest.ok_or_else(|| Error::NotFound(format!("{} has no jobs", quote(model))))
-            }
-        }
-    }
-
-    fn job(&self, id: Uuid) -> Result<Arc<JobRecord>> {
-        if let Some(job) = self.active_job(id) {
-            return Ok(job.record());
-        }
-        let place = self.store.records.get(&Table::job_places().at(id))?;
-        let key = place.map(|place| ModelTables(place.model).jobs().at(place.turn));
-        let record = key.map(|key| self.store.records.get(&key)).transpose()?.flatten();
-        record.map(Arc::new).ok_or_else(|| Error::NotFound(format!("there is no job {id}")))
-    }
-
-    pub fn list_jobs(&self, model: &str, page: &PageRequest) -> Result<Page<Arc<JobRecord>>> {
-        let model = self.model(model)?;
-        // Waits out any commit, so that what is listed is on disk.
-        let _edit = model.edit_ignoring_log()?;
-        let current = |job: JobRecord| {
-            self.active_job(job.id).map_or_else(|| Arc::new(job), |job| job.record())
-        };
-        let stored = self.store.records.backwards(model.tables.jobs(), page.previous()?);
-        page.collect(stored.map(|job| job.map(current)), |job| job.place.turn)
-    }
-
-    pub fn cancel_job(&self, id: Uuid) -> Result<Arc<JobRecord>> {
-        let Some(job) = self.active_job(id) else { return self.job(id) };
-        let mut edit = job.model.edit_ignoring_log()?;
-        if !job.record().state.is_finished() {
-            self.finish_job(&job, &mut edit, JobState::Cancelled)?;
-        }
-        Ok(job.record())
-    }
-
-    /// Commits an edit together with the job's end.
-    pub(super) fn finish_job(
-        &self,
-        job: &ActiveJob,
-        edit: &mut Edit,
-        state: JobState,
-    ) -> Result<()> {
-        let mut record = job.close(state);
-        let mut stored = self.store_end(&record, edit);
-        if let (Err(error), JobState::Succeeded { .. }) = (&stored, &record.state) {
-            record.state = JobState::failed(error);
-            edit.undo();
-            stored = self.store_end(&record, edit);
-        }
-        if stored.is_ok() {
-            self.retire(job, record)
-        } else {
-            job.publish(record)
-        }
-        stored
-    }
-
-    /// Shows the end of a job, which is on disk.
-    pub(super) fn retire(&self, job: &ActiveJob, record: JobRecord) {
-        self.queue.remove(job);
-        self.active_jobs.lock().remove(&record.id);
-        self.monitor.job_ended(&record);
-        job.publish(record);
-    }
-
-    fn store_end(&self, job: &JobRecord, edit: &mut Edit) -> Result<()> {
-        edit.change.is_urgent = !matches!(job.state, JobState::Succeeded { .. });
-        edit.change.remove(Table::unfinished_jobs().at(job.id));
-        edit.change.put(edit.tables().jobs().at(job.place.turn), job)?;
-        self.prune(edit)?;
-        edit.commit(&self.store)
-    }
-
-    /// A job whose end could not be stored stays active, and shows that end, until it can be.
-    pub(super) fn store_late_ends(&self) {
-        let jobs: Vec<_> = self.active_jobs.lock().values().cloned().collect();
-        for job in jobs.iter().filter(|job| job.record().state.is_finished()) {
-            let (edit, record) = (job.model.edit_ignoring_log(), job.record());
-            if let (Ok(mut edit), Some(_)) = (edit, self.active_job(record.id)) {
-                self.finish_job(job, &mut edit, record.state.clone()).ok();
-            }
-        }
-    }
-
-    pub fn delete_job(&self, id: Uuid) -> Result<()> {
-        let job = self.job(id)?;
-        if self.active_job(id).is_some() || !job.state.is_finished() {
+pub async fn delete(registry: &Registry, id: Uuid) -> Result<()> {
+    let context = registry.context.clone();
+    offload(move || {
+        let job = find(&context, id)?;
+        if context.jobs.get(id).is_some() || !job.state.is_finished() {
             refuse!(Error::NotReady(format!(
                 "job {id} has not finished; wait for it or cancel it"
             )));
         }
         let mut change = Change::default();
         change.erase();
-        remove(&job, &mut change);
-        self.store.records.commit(change)
-    }
-}
-
-/// Adds the removal of a finished job to a change.
-pub fn remove(job: &JobRecord, change: &mut Change) {
-    let tables = ModelTables(job.place.model);
-    change.remove(Table::job_places().at(job.id));
-    change.remove(tables.jobs().at(job.place.turn));
-    change.clear(tables.events(job.place.turn));
-    if let Some(request_id) = &job.request_id {
-        change.remove(tables.job_receipts().at(request_id));
-    }
+        retention::remove_job(&mut change, &job);
+        context.store.records.commit(change)
+    })
+    .await
 }
 
 /// What some uploads and learned rows hold together.
-pub fn summarise(uploads: &[UploadRecord], learned: Option<&LogRecord>) -> Summary {
+pub(super) fn summarise(uploads: &[UploadRecord], learned: Option<&LogRecord>) -> Summary {
     let mut summary = Summary::default();
-    uploads
-        .iter()
-        .map(|upload| &upload.summary)
-        .chain(learned.map(|log| &log.summary))
-        .for_each(|part| summary.add(part));
+    for upload in uploads {
+        summary.add(&upload.summary);
+    }
+    if let Some(log) = learned {
+        summary.add(&log.summary);
+    }
     summary
 }
 
 /// Brings in the roles that the model declares, and forgives ignoring a column that the model has
 /// but these samples lack.
-fn suit_to_model(mut spec: Spec, edit: &Edit, samples: &Summary) -> Spec {
-    let schema = edit.record.schema();
+fn suit_to_model(mut spec: Spec, model: &ModelRecord, samples: &Summary) -> Spec {
+    let schema = model.schema();
     let is_present = |name: &String| samples.schema.contains_key(name);
-    for (name, &role) in edit.record.declared.roles.iter().filter(|(name, _)| is_present(name)) {
+    for (name, &role) in model.declared.roles.iter().filter(|(name, _)| is_present(name)) {
         spec.features.roles.entry(name.clone()).or_insert(role);
     }
     spec.features.ignored.retain(|name| is_present(name) || !schema.contains_key(name));

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::rows::Rows;
@@ -10,6 +11,7 @@ use crate::error::Result;
 use crate::features::Coverage;
 use crate::live::ProgressFigures;
 use crate::model::Answer;
+use crate::store::Receipt;
 
 pub struct Learned {
     pub task: Task,
@@ -21,33 +23,30 @@ pub struct Learned {
     pub coverage: Coverage,
 }
 
-pub struct Waiting {
+pub struct LearnCall {
     pub rows: Rows,
     pub summary: Summary,
-    pub receipt: Option<(u128, u64)>,
+    pub receipt: Option<Receipt>,
+    /// The caller reads only the first reply.
     pub reply: mpsc::UnboundedSender<Result<Learned>>,
 }
 
-/// A model's calls. One thread at a time serves them, and the others wait without one.
+/// The calls that the writer will serve together at its next turn.
 #[derive(Default)]
-pub struct WaitingCalls {
-    calls: VecDeque<Waiting>,
-    has_thread: bool,
-}
+pub struct WaitingCalls(Mutex<VecDeque<LearnCall>>);
 
 impl WaitingCalls {
-    /// Says whether the caller's thread must now serve them, until [`go_on`](Self::go_on) ends that.
-    pub fn join(&mut self, call: Waiting) -> bool {
-        self.calls.push_back(call);
-        !std::mem::replace(&mut self.has_thread, true)
+    /// Says whether it is the first, so that the writer must be asked for a turn.
+    pub fn join(&self, call: LearnCall) -> bool {
+        let mut calls = self.0.lock();
+        let is_first = calls.is_empty();
+        // Nothing counts the memory of a call whose client has left.
+        calls.retain(|call| !call.reply.is_closed());
+        calls.push_back(call);
+        is_first
     }
 
-    pub fn take(&mut self) -> VecDeque<Waiting> {
-        std::mem::take(&mut self.calls)
-    }
-
-    pub fn go_on(&mut self) -> bool {
-        self.has_thread = !self.calls.is_empty();
-        self.has_thread
+    pub fn take(&self) -> VecDeque<LearnCall> {
+        std::mem::take(&mut self.0.lock())
     }
 }

@@ -2,8 +2,10 @@
 
 use uuid::Uuid;
 
-use super::Service;
-use crate::data::{Summary, Task, limits};
+use super::job_memory::budget_that_never_waits;
+use super::registry::Registry;
+use super::version_turn::{self, VersionTurn};
+use crate::data::{Purpose, Summary, Task};
 use crate::error::{Invalid, Result, list_quoted, refuse};
 use crate::features::FeatureSpec;
 use crate::live::State;
@@ -11,7 +13,7 @@ use crate::metrics::Metrics;
 use crate::model::{Head, Multiclass};
 use crate::search::{ClassSpec, Spec, Workspace, validate};
 use crate::store::{Training, VersionRecord};
-use crate::train::{Algorithm, MemoryBudget, Merger, Observer, Settings};
+use crate::train::{Algorithm, Merger, Settings};
 
 const MOST_PARTS: usize = 10_000;
 
@@ -23,44 +25,47 @@ pub struct MergeRequest {
     pub promotes: bool,
 }
 
-impl Service {
-    pub fn merge_versions(&self, request: MergeRequest) -> Result<VersionRecord> {
-        let MergeRequest { model, parts, validation_upload, promotes } = request;
-        if !(1..=MOST_PARTS).contains(&parts.len()) {
-            refuse!(Invalid::field("parts", format!("must name from 1 to {MOST_PARTS} versions")));
-        }
-        if parts.iter().flat_map(|(_, rows)| rows).any(|rows| !(1e-6..=1e15).contains(rows)) {
-            refuse!(Invalid::field("rows", "must be from 1e-6 to 1e15"));
-        }
-        let model = self.model(&model)?;
-        let first = self.version(&model, parts[0].0)?;
-        let mut merger = Merger::like(self.learner(&model, first.number)?.fitted);
-        for (number, rows) in parts {
-            self.advance(0)?;
-            merger.add(&self.learner(&model, number)?.fitted, rows)?;
-        }
-        let mut fitted = merger.finish()?;
-
-        let spec =
-            first.training.as_ref().map(|training| shared_part(&training.spec)).unwrap_or_default();
-        let mut validation = None;
-        if let Some(id) = validation_upload {
-            let upload = self.upload(&model, id)?;
-            let mut summary = upload.summary.clone();
-            admit_to(&first, &mut summary)?;
-            let samples = self.store.samples(&[upload], None)?;
-            let budget = MemoryBudget::new(limits::JOB_MEMORY.most(), self.store.scratch());
-            let workspace = Workspace { summary: &summary, budget: &budget, observer: self };
-            validation = Some(validate(&mut fitted, &samples, &spec.classes, workspace)?);
-        }
-
-        let training =
-            Some(Training { job: Uuid::nil(), spec, metrics: Metrics::default(), validation });
-        let state = State::new(0, first.column_order, fitted.into());
-        let version = self.add_given(model.edit(&self.store)?, state, training, promotes)?;
-        self.residents.make_room(&model, &self.store);
-        Ok(version)
+pub async fn merge(registry: &Registry, request: MergeRequest) -> Result<VersionRecord> {
+    if !(1..=MOST_PARTS).contains(&request.parts.len()) {
+        refuse!(Invalid::field("parts", format!("must name from 1 to {MOST_PARTS} versions")));
     }
+    if request.parts.iter().flat_map(|(_, rows)| rows).any(|rows| !(1e-6..=1e15).contains(rows)) {
+        refuse!(Invalid::field("rows", "must be from 1e-6 to 1e15"));
+    }
+    version_turn::take(&registry.find(&request.model)?, |turn| merge_in_turn(turn, request)).await
+}
+
+fn merge_in_turn(turn: &VersionTurn, request: MergeRequest) -> Result<VersionRecord> {
+    let MergeRequest { parts, validation_upload, promotes, .. } = request;
+    let (model, context) = (&turn.model, &turn.model.context);
+    let first = model.version(parts[0].0)?;
+    let template = model.load_version(first.number)?;
+    // The result, and sums of twice its precision.
+    let room = context.reserve(Purpose::Job, 3 * template.bytes())?;
+    let mut merger = Merger::like(template.state.learner.fitted);
+    for (number, rows) in parts {
+        context.check_running()?;
+        merger.add(&model.load_version(number)?.state.learner.fitted, rows)?;
+    }
+    let mut fitted = merger.finish()?;
+
+    let spec =
+        first.training.as_ref().map(|training| shared_part(&training.spec)).unwrap_or_default();
+    let mut validation = None;
+    if let Some(id) = validation_upload {
+        let upload = model.upload(id)?;
+        let mut summary = upload.summary.clone();
+        admit_to(&first, &mut summary)?;
+        let samples = context.store.samples(&[upload], None)?;
+        let budget = budget_that_never_waits(context);
+        let workspace = Workspace { summary: &summary, budget: &budget, observer: &**context };
+        validation = Some(validate(&mut fitted, &samples, &spec.classes, workspace)?);
+    }
+    drop(room);
+
+    let training = Training { job: Uuid::nil(), spec, metrics: Metrics::default(), validation };
+    let state = State::new(0, first.column_order, fitted.into());
+    turn.add_given(state, Some(training), promotes, |_| ())
 }
 
 /// The settings that still describe a version once it has been merged.
@@ -75,7 +80,7 @@ fn shared_part(spec: &Spec) -> Spec {
 }
 
 /// Gives a spec with `keep_features` those of the version that it starts from.
-pub fn suit_to_version(
+pub(super) fn suit_to_version(
     mut spec: Spec,
     version: VersionRecord,
     samples: &mut Summary,

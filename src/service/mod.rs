@@ -1,151 +1,124 @@
-//! What the service does, free of any transport.
+//! What the service does, free of any transport: a registry of models, a queue of jobs, and one
+//! writer for each model.
 //!
-//! Methods that are not `async` may block, so the runtime calls them through [`Service::offload`].
+//! Each public module holds the calls of one feature, as functions of a [`Model`].
 
 mod active_job;
-mod backup;
-mod jobs;
+mod config;
+mod context;
+mod job_end;
+mod job_memory;
+mod job_queue;
+mod job_version;
 mod learn_call;
-mod learned_rows;
-mod learning;
+mod learn_group;
 mod live;
-mod measure;
-mod merging;
+mod loaded;
+mod mailbox;
 mod model;
-mod models;
 mod monitor;
 mod page;
 mod prepared_cache;
-mod queue;
+mod published;
+mod reading;
+mod registry;
 mod reporter;
 mod residents;
-mod retention;
 mod rows;
-mod serving;
-mod signature;
-mod transfer;
-mod uploads;
-mod versions;
-mod watch;
-mod weights;
+mod successor;
+mod version_turn;
 mod worker;
+mod writer;
 
-use std::collections::{BTreeMap, HashMap};
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
+pub mod backup;
+pub mod evaluation;
+pub mod jobs;
+pub mod learned_rows;
+pub mod learning;
+pub mod measure;
+pub mod merging;
+pub mod models;
+pub mod prediction;
+pub mod retention;
+pub mod rollback;
+pub mod signature;
+pub mod transfer;
+pub mod uploads;
+pub mod versions;
+pub mod watch;
+pub mod weights;
+
 use std::sync::Arc;
+use std::time::Duration;
 
+pub use config::Config;
+pub use context::Context;
+pub use evaluation::{Evaluated, OpenEvaluation};
+use futures_util::future::join_all;
 pub use jobs::{JobRef, JobRequest};
 pub use learn_call::Learned;
 pub use learned_rows::LearnedDay;
 pub use merging::MergeRequest;
+pub use model::Model;
 pub use models::{LiveView, ModelView, NewModel};
 pub use monitor::Monitor;
-pub use page::{Page, PageRequest};
-use parking_lot::{Mutex, RwLock};
+pub use page::PageRequest;
+pub use prediction::Prediction;
+pub use registry::Registry;
 pub use rows::Rows;
-pub use serving::{Evaluated, OpenEvaluation, Prediction};
 pub use signature::Signature;
-use tokio_util::sync::CancellationToken;
 pub use uploads::{OpenUpload, UploadHeader};
-use uuid::Uuid;
 pub use watch::Watched;
 pub use weights::{WeightsPage, WeightsRequest};
 
-use self::active_job::ActiveJob;
-use self::model::Model;
-use self::prepared_cache::PreparedCache;
-use self::queue::Queue;
-use self::residents::Residents;
-use crate::error::{Error, Result};
+use crate::error::Result;
 pub use crate::model::Asked;
+use crate::store::Store;
 pub use crate::store::{
     Event, Failure, JobOrder, JobRecord, JobState, ModelRecord, RequestId, Retention, UploadRecord,
     VersionRecord, restore,
 };
-use crate::store::{Store, Table};
 
-/// How a server is set up.
-#[derive(Clone, Debug)]
-pub struct Config {
-    pub data_dir: PathBuf,
-    /// How many jobs may run at once.
-    pub jobs: NonZeroUsize,
-    /// How many threads each job may use; by default one for each core.
-    pub threads: Option<NonZeroUsize>,
-}
-
-impl Config {
-    pub const DEFAULT_JOBS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
-
-    pub fn new(data_dir: impl Into<PathBuf>) -> Self {
-        Self { data_dir: data_dir.into(), jobs: Self::DEFAULT_JOBS, threads: None }
-    }
-}
-
+/// An open data directory. Calls and workers hold clones of the registry.
 pub struct Service {
-    pub monitor: Arc<Monitor>,
-    config: Config,
-    store: Store,
-    models: RwLock<BTreeMap<String, Arc<Model>>>,
-    /// Held while a name is being taken, so that `models` need not be locked during a sync.
-    naming: Mutex<()>,
-    /// Queued and running jobs. What is said here counts, since sled shows a change before it is
-    /// on disk.
-    active_jobs: Mutex<HashMap<Uuid, Arc<ActiveJob>>>,
-    queue: Queue,
-    prepared: PreparedCache,
-    residents: Residents,
-    stopping: CancellationToken,
+    pub registry: Arc<Registry>,
 }
 
 impl Service {
     /// Opens the data directory and resumes its jobs. `None` if another process holds it.
-    pub fn open(config: Config) -> Result<Option<Arc<Self>>> {
+    /// It blocks, and must be called within a runtime.
+    pub fn open(config: &Config) -> Result<Option<Self>> {
         let Some(store) = Store::open(&config.data_dir)? else { return Ok(None) };
-        let records = store.records.forwards(Table::models(), None);
-        let models =
-            records.map(|record| record.map(|record| (record.name.clone(), Model::new(record))));
-        let service = Arc::new(Self {
-            monitor: Arc::default(),
-            config,
-            models: RwLock::new(models.collect::<Result<_>>()?),
-            store,
-            naming: Mutex::default(),
-            active_jobs: Mutex::default(),
-            queue: Queue::default(),
-            prepared: PreparedCache::default(),
-            residents: Residents::new(),
-            stopping: CancellationToken::new(),
-        });
-        service.resume_jobs()?;
-        service.start_workers()?;
+        let service = Self { registry: Registry::open(Context::new(store, config.limits))? };
+        jobs::resume(&service.registry)?;
+        worker::start(&service.registry, config).inspect_err(|_| service.stop())?;
         Ok(Some(service))
     }
 
     /// Ends streams and interrupts jobs, which the next start runs again.
     pub fn stop(&self) {
-        self.stopping.cancel();
-        self.queue.close();
+        self.registry.context.stop();
     }
 
-    pub fn stopped(&self) -> impl Future<Output = ()> + use<> {
-        self.stopping.clone().cancelled_owned()
+    /// Returns once calls have ended and workers have let go, which they do at their next report.
+    pub async fn drained(&self) {
+        until_unshared(&self.registry).await;
     }
 
-    /// Runs a future unless the service stops first.
-    pub async fn until_stopped<T>(&self, future: impl Future<Output = T>) -> Result<T> {
-        self.stopping.run_until_cancelled(future).await.ok_or(Error::ShuttingDown)
+    /// Checkpoints every model in memory, so that an upgrade has nothing to replay differently.
+    /// Once it has drained, this also frees the directory.
+    pub async fn close(self) {
+        join_all(self.registry.all().iter().map(Model::close)).await;
+        let Some(registry) = Arc::into_inner(self.registry) else { return };
+        let context = registry.context.clone();
+        drop(registry);
+        until_unshared(&context).await;
+        tokio::task::spawn_blocking(|| drop(context)).await.ok();
     }
+}
 
-    /// Runs blocking work off the runtime. It runs to its end even if the caller goes away, so a
-    /// change is never left half made.
-    pub async fn offload<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let service = self.clone();
-        let outcome = tokio::task::spawn_blocking(move || work(&service)).await;
-        outcome.map_err(|_| Error::Internal("a call panicked".into()))?
+async fn until_unshared<T>(value: &Arc<T>) {
+    while Arc::strong_count(value) > 1 {
+        tokio::time::sleep(Duration::from_millis(1)).await;
     }
 }

@@ -1,189 +1,237 @@
-//! One model in memory, and the way that it is changed.
+//! A model as calls meet it. They read what it has published, and post changes to its writer.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::ops::{ControlFlow, Deref};
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
-use arc_swap::{ArcSwap, ArcSwapOption};
-use parking_lot::{Mutex, MutexGuard, RwLock};
-use uuid::Uuid;
+use parking_lot::{Mutex, RwLockReadGuard};
+use tokio::sync::{Semaphore, oneshot};
 
+use super::context::{self, Context};
 use super::learn_call::WaitingCalls;
-use crate::data::Summary;
-use crate::error::{Error, Result, quote};
+use super::live;
+use super::loaded::Loaded;
+use super::mailbox::{Mailbox, Place};
+use super::published::Published;
+use super::reading::Reading;
+use super::residents::Resident;
+use super::writer::Writer;
+use crate::error::{Error, Result};
 use crate::live::State;
-use crate::store::{Change, ModelRecord, ModelTables, SegmentState, Store, Table};
+use crate::store::ModelRecord;
 
-/// Writers take turns, through [`Model::edit`]. Readers never wait for them to reach the disk.
+static READER_THREADS: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(0, usize::from).max(8));
+
 pub struct Model {
-    pub tables: ModelTables,
-    record: ArcSwap<ModelRecord>,
-    /// What Predict uses, once it has been needed. Learn changes it in place, unless a long reader
-    /// has kept a clone of the `Arc`.
-    pub live: Live,
-    /// The last state that was wanted apart from the live one.
-    pub other: ArcSwapOption<State>,
-    pub waiting: Mutex<WaitingCalls>,
-    pub last_used: AtomicU64,
-    /// How many jobs the queue had started once it had started this model's latest.
-    pub last_job_start: AtomicU64,
-    writer: Mutex<Writer>,
+    published: Arc<Published>,
+    writer: Arc<Mailbox<Writer>>,
+    pub(super) learn_calls: WaitingCalls,
+    /// Held by whatever is making or choosing a version.
+    pub(super) version_turn: Arc<tokio::sync::Mutex<()>>,
+    /// One busy model must leave threads for the others.
+    reader_threads: Arc<Semaphore>,
+    /// Callers who want the same version share one copy.
+    loading_version: Mutex<()>,
+    last_used_micros: AtomicU64,
 }
 
-pub type Live = RwLock<Option<Arc<State>>>;
+impl Deref for Model {
+    type Target = Published;
 
-/// What only the holder of the turn may touch.
-#[derive(Default)]
-pub struct Writer {
-    is_deleted: bool,
-    /// After the last checkpoint, which the published record does not know of.
-    pub is_closed: bool,
-    is_recovered: bool,
-    /// Receipts that are in the log but not yet in the store.
-    pub receipts: HashMap<u128, u64>,
-    /// About how many multiplications it would take to rebuild the live state.
-    pub replay_work: usize,
-}
-
-/// A change in the making. Nobody sees it until it is on disk.
-pub struct Edit<'a> {
-    pub record: ModelRecord,
-    pub change: Change,
-    pub to_serve: Option<Arc<State>>,
-    /// Versions that the change deletes.
-    pub to_forget: Vec<u32>,
-    pub model: &'a Model,
-    pub writer: MutexGuard<'a, Writer>,
+    fn deref(&self) -> &Published {
+        &self.published
+    }
 }
 
 impl Model {
-    pub fn new(record: ModelRecord) -> Arc<Self> {
+    pub(super) fn new(context: &Arc<Context>, record: ModelRecord) -> Arc<Self> {
+        let published = Arc::new(Published::new(context.clone(), record));
         Arc::new(Self {
-            tables: ModelTables(record.id),
-            record: ArcSwap::from_pointee(record),
-            live: Live::default(),
-            other: ArcSwapOption::default(),
-            waiting: Mutex::default(),
-            last_used: AtomicU64::default(),
-            last_job_start: AtomicU64::default(),
-            writer: Mutex::default(),
+            writer: Mailbox::new(Writer::new(published.clone()), context.runtime.clone()),
+            published,
+            learn_calls: WaitingCalls::default(),
+            version_turn: Arc::default(),
+            reader_threads: Arc::new(Semaphore::new(*READER_THREADS)),
+            loading_version: Mutex::default(),
+            last_used_micros: AtomicU64::default(),
         })
     }
 
-    pub fn record(&self) -> Arc<ModelRecord> {
-        self.record.load_full()
+    /// Posts a change to the writer at once. It is made whether or not the caller waits for it.
+    pub(super) fn write<T, Work>(
+        self: &Arc<Self>,
+        work: Work,
+    ) -> impl Future<Output = Result<T>> + use<T, Work>
+    where
+        T: Send + 'static,
+        Work: FnOnce(&mut Writer) -> Result<T> + Send + 'static,
+    {
+        let outcome = self.post(Place::Last, work);
+        async { outcome.await.map_err(panicked)? }
     }
 
-    /// Learn does not store the model's record, so the first edit catches it up with the log.
-    pub fn edit(&self, store: &Store) -> Result<Edit<'_>> {
-        let mut edit = self.edit_ignoring_log()?;
-        if let Some(segment) = edit.record.log.segment.filter(|_| !edit.writer.is_recovered) {
-            let log = store.log(segment)?;
-            for entry in log.recover(edit.record.log.bytes)? {
-                edit.record.log.count(&entry, &Summary::of(&log.batch(&entry)?)?);
-                edit.writer.receipts.extend(entry.receipt);
-            }
-            edit.record.declared.task = edit.record.declared.task.or(edit.record.log.summary.task);
-            edit.publish();
-        }
-        edit.writer.is_recovered = true;
-        Ok(edit)
+    /// [`write`](Self::write) for a thread that is not the runtime's.
+    pub(super) fn write_blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&mut Writer) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.post(Place::Last, work).blocking_recv().map_err(panicked)?
     }
 
-    /// For what must work even if the log is damaged.
-    pub fn edit_ignoring_log(&self) -> Result<Edit<'_>> {
-        self.begin(self.writer.lock())
+    pub(super) fn post<T: Send + 'static>(
+        self: &Arc<Self>,
+        place: Place,
+        work: impl FnOnce(&mut Writer) -> T + Send + 'static,
+    ) -> oneshot::Receiver<T> {
+        let (model, (reply, outcome)) = (self.clone(), oneshot::channel());
+        self.writer.post(place, move |writer| {
+            let result = work(writer);
+            model.note_size();
+            reply.send(result).ok();
+        });
+        outcome
     }
 
-    /// `None` if another writer has the turn.
-    pub fn try_edit(&self) -> Option<Edit<'_>> {
-        self.begin(self.writer.try_lock()?).ok()
-    }
-
-    fn begin<'a>(&'a self, writer: MutexGuard<'a, Writer>) -> Result<Edit<'a>> {
-        let record = ModelRecord::clone(&self.record.load());
-        if writer.is_closed {
-            return Err(Error::ShuttingDown);
-        }
-        if writer.is_deleted {
-            return Err(no_such_model(&record.name));
-        }
-        Ok(Edit {
-            record,
-            change: Change::default(),
-            to_serve: None,
-            to_forget: Vec::new(),
-            model: self,
-            writer,
+    /// Runs blocking work that changes nothing of the model.
+    pub async fn offload<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Arc<Self>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let thread = self.reader_threads.clone().acquire_owned().await;
+        let model = self.clone();
+        context::offload(move || {
+            let _thread = thread;
+            work(&model)
         })
+        .await
+    }
+
+    /// Its record, with all that its log holds.
+    pub(super) async fn recovered_record(self: &Arc<Self>) -> Result<Arc<ModelRecord>> {
+        if !self.is_recovered.load(SeqCst) {
+            self.post(Place::First, |writer| writer.edit().map(drop)).await.map_err(panicked)??;
+        }
+        Ok(self.record())
+    }
+
+    /// Runs work off the runtime on the live state, or with a number on that version exactly.
+    pub(super) async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        number: Option<u32>,
+        work: impl FnOnce(&Arc<Self>, Reading) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.touch();
+        let attempt = self.offload(move |model| match model.find(number)? {
+            Some(reading) => work(model, reading).map(ControlFlow::Break),
+            None => Ok(ControlFlow::Continue(work)),
+        });
+        let work = match attempt.await? {
+            ControlFlow::Break(result) => return Ok(result),
+            ControlFlow::Continue(work) => work,
+        };
+        let loading = self.post(Place::First, |writer| live::load(&mut writer.edit()?));
+        let Some(loaded) = loading.await.map_err(panicked)?? else {
+            let name = self.quoted_name();
+            let problem =
+                format!("{name} has no version yet; train it, teach it or set its weights");
+            return Err(Error::NotReady(problem));
+        };
+        self.offload(move |model| work(model, Reading::Held(loaded))).await
+    }
+
+    /// Runs brief work on this thread, if the live state is the one wanted and is free at once.
+    pub(super) fn read_now<T>(
+        &self,
+        number: Option<u32>,
+        work: impl FnOnce(&State) -> T,
+    ) -> Option<T> {
+        self.touch();
+        let live = self.live.try_read()?;
+        live.as_ref().filter(|loaded| loaded.state.is(number)).map(|loaded| work(&loaded.state))
+    }
+
+    /// `None` if the live state is wanted, and only the writer can load it.
+    fn find(self: &Arc<Self>, number: Option<u32>) -> Result<Option<Reading<'_>>> {
+        let is_wanted = |loaded: &&Arc<Loaded>| loaded.state.is(number);
+        if let Ok(live) =
+            RwLockReadGuard::try_map(self.live.read(), |live| live.as_ref().filter(is_wanted))
+        {
+            return Ok(Some(Reading::Borrowed(live)));
+        }
+        let Some(number) = number else { return Ok(None) };
+        let kept = || self.other.load().as_ref().filter(is_wanted).cloned();
+        if let Some(loaded) = kept() {
+            return Ok(Some(Reading::Held(loaded)));
+        }
+        let _loading = self.loading_version.lock();
+        if let Some(loaded) = kept() {
+            return Ok(Some(Reading::Held(loaded)));
+        }
+        let loaded = Arc::new(self.load_version(number)?);
+        self.keep_other(loaded.clone());
+        // It may have been deleted meanwhile.
+        self.version(number).inspect_err(|_| self.forget_version(number))?;
+        Ok(Some(Reading::Held(loaded)))
+    }
+
+    pub(super) fn keep_other(self: &Arc<Self>, loaded: Arc<Loaded>) {
+        self.other.store(Some(loaded));
+        self.note_size();
+    }
+
+    pub(super) fn touch(&self) {
+        self.last_used_micros.store(self.context.residents.now().as_micros() as u64, Relaxed);
+    }
+
+    fn note_size(self: &Arc<Self>) {
+        let live = self.live.read().as_ref().map_or(0, |loaded| loaded.bytes());
+        let other = self.other.load().as_ref().map_or(0, |loaded| loaded.bytes());
+        let model = Arc::downgrade(self);
+        self.context.residents.note(self.tables.0, model, live + other);
+    }
+
+    /// Checkpoints it if it is in memory, and then takes no more changes.
+    pub(super) async fn close(self: &Arc<Self>) {
+        if self.live.try_read().is_some_and(|live| live.is_none()) {
+            return;
+        }
+        let closed = self.post(Place::Last, |writer| {
+            live::try_checkpoint(writer);
+            writer.refusal.get_or_insert(Error::ShuttingDown);
+        });
+        closed.await.ok();
     }
 }
 
-impl Edit<'_> {
-    pub fn tables(&self) -> ModelTables {
-        self.model.tables
-    }
-
-    pub fn next_turn(&mut self) -> u64 {
-        self.record.last_turn += 1;
-        self.record.last_turn
-    }
-
-    /// Forgets all that has not been committed.
-    pub fn undo(&mut self) {
-        self.record = ModelRecord::clone(&self.model.record());
-        (self.change, self.to_serve, self.to_forget) = Default::default();
-    }
-
-    pub fn take_change(&mut self) -> Result<Change> {
-        for (&request, content) in &self.writer.receipts {
-            self.change.put(self.model.tables.learn_receipts().at(request), content)?;
-        }
-        self.change.put(Table::models().at(self.record.id), &self.record)?;
-        Ok(std::mem::take(&mut self.change))
-    }
-
-    /// Other writers wait until the edit is dropped.
-    pub fn commit(&mut self, store: &Store) -> Result<()> {
-        store.records.commit(self.take_change()?)?;
-        self.writer.receipts = HashMap::new();
-        for number in self.to_forget.drain(..) {
-            self.model.other.rcu(|other| other.clone().filter(|state| state.version != number));
-        }
-        if let Some(state) = self.to_serve.take() {
-            self.writer.replay_work = 0;
-            let _freed_after_unlocking = self.model.live.write().replace(state);
-        }
-        self.publish();
-        Ok(())
-    }
-
-    /// Commits a new segment too, or else removes its file.
-    pub fn commit_with_segment(&mut self, store: &Store, segment: Uuid) -> Result<()> {
-        self.change.put(Table::segments().at(segment), &SegmentState::Live)?;
-        let committed = self.commit(store);
-        // After another error, the commit may yet turn out to be on disk.
-        if let Err(Error::DiskFull) = committed {
-            store.discard(segment)?;
-        }
-        committed
-    }
-
-    /// Shows a record whose changes are on disk already, in the store or in the log.
-    pub fn publish(&self) {
-        self.model.record.store(Arc::new(self.record.clone()));
-    }
-
-    pub fn commit_deletion(&mut self, store: &Store) -> Result<()> {
-        self.change.remove(Table::models().at(self.record.id));
-        self.model.tables.all().into_iter().for_each(|table| self.change.clear(table));
-        self.change.erase();
-        store.records.commit(std::mem::take(&mut self.change))?;
-        self.writer.is_deleted = true;
-        Ok(())
+impl Drop for Model {
+    fn drop(&mut self) {
+        self.context.residents.forget(self.tables.0);
     }
 }
 
-pub fn no_such_model(name: &str) -> Error {
-    Error::NotFound(format!("there is no model named {}", quote(name)))
+impl Resident for Model {
+    fn last_used(&self) -> Duration {
+        Duration::from_micros(self.last_used_micros.load(Relaxed))
+    }
+
+    fn evict(self: Arc<Self>) {
+        if self.record().log.to_replay().is_empty() && self.unload_if_idle() {
+            return;
+        }
+        self.post(Place::Last, |writer| {
+            live::try_checkpoint(writer);
+            writer.unload();
+        });
+    }
+
+    fn unload_if_idle(&self) -> bool {
+        self.writer.if_idle(Writer::try_unload).flatten().is_some()
+    }
+}
+
+fn panicked(_: oneshot::error::RecvError) -> Error {
+    Error::Internal("a call panicked".into())
 }

@@ -45,8 +45,9 @@ impl PreparedCache {
         });
     }
 
-    pub fn clear(&self) {
-        self.0.lock().take();
+    /// Says whether it held anything.
+    pub fn clear(&self) -> bool {
+        self.0.lock().take().is_some()
     }
 
     pub fn forget(&self, model: Uuid) {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::Service;
 use super::active_job::ActiveJob;
+use super::context::Context;
 use crate::data::{Batch, Samples};
 use crate::error::{Error, Result};
 use crate::store::Event;
@@ -20,7 +20,7 @@ thread_local! {
 }
 
 pub struct Reporter<'a> {
-    service: &'a Service,
+    context: &'a Context,
     job: &'a ActiveJob,
     rows: u64,
     /// 0 outside the epochs.
@@ -29,8 +29,8 @@ pub struct Reporter<'a> {
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(service: &'a Service, job: &'a ActiveJob) -> Self {
-        Self { service, job, rows: job.record().rows, epoch: 0.into(), done: 0.into() }
+    pub fn new(context: &'a Context, job: &'a ActiveJob) -> Self {
+        Self { context, job, rows: job.record().rows, epoch: 0.into(), done: 0.into() }
     }
 }
 
@@ -41,10 +41,10 @@ impl Observer for Reporter<'_> {
     }
 
     fn advance(&self, rows: usize) -> Result<()> {
-        self.service.advance(0)?;
+        self.context.check_running()?;
         // A call that is waiting for this core would otherwise wait out the whole time slice. But a
         // busy process would take the rest of that slice too, so it is not given up needlessly.
-        if self.service.monitor.is_serving() && LAST_YIELD.get().elapsed() >= YIELD_INTERVAL {
+        if self.context.monitor.is_serving() && LAST_YIELD.get().elapsed() >= YIELD_INTERVAL {
             std::thread::yield_now();
             LAST_YIELD.set(Instant::now());
         }
@@ -52,21 +52,21 @@ impl Observer for Reporter<'_> {
         if self.job.last_event().ok_or(Error::Cancelled)?.elapsed() >= PROGRESS_INTERVAL {
             let epoch = Some(self.epoch.load(Relaxed)).filter(|&epoch| epoch > 0);
             let fraction = (done as f64 / self.rows as f64).min(1.0);
-            self.job.emit(&self.service.store, Event::Progress { epoch, fraction });
+            self.job.emit(&self.context.store, Event::Progress { epoch, fraction });
         }
         Ok(())
     }
 
     fn record(&self, epoch: Epoch) {
-        self.job.emit(&self.service.store, Event::Epoch(epoch));
+        self.job.emit(&self.context.store, Event::Epoch(epoch));
     }
 
     fn note(&self, note: String) {
-        self.job.emit(&self.service.store, Event::Note(note));
+        self.job.emit(&self.context.store, Event::Note(note));
     }
 
     fn tried(&self, trial: Trial) {
-        self.job.emit(&self.service.store, Event::Trial(trial));
+        self.job.emit(&self.context.store, Event::Trial(trial));
     }
 }
 
@@ -86,12 +86,5 @@ impl<S: Samples> Samples for Reported<'_, S> {
         self.samples.scan(rows, &mut |batch| {
             self.reporter.advance(batch.rows()).and_then(|()| visit(batch))
         })
-    }
-}
-
-/// Work that is no job ends early only if the server stops.
-impl Observer for Service {
-    fn advance(&self, _rows: usize) -> Result<()> {
-        if self.stopping.is_cancelled() { Err(Error::ShuttingDown) } else { Ok(()) }
     }
 }

@@ -1,18 +1,25 @@
-//! Keeps the models in memory within a budget, by dropping those that were used longest ago.
+//! Keeps the models in memory within a budget, by unloading those that were used longest ago.
 
 use std::collections::HashMap;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::model::Model;
-use crate::data::limits;
-use crate::store::Store;
+pub trait Resident: Send + Sync {
+    /// By [`Residents::now`].
+    fn last_used(&self) -> Duration;
+
+    /// Unloads it soon, after a checkpoint if it has learned since the last.
+    fn evict(self: Arc<Self>);
+
+    /// Unloads it at once, unless it is being changed. Its log still has all that it has learned.
+    fn unload_if_idle(&self) -> bool;
+}
 
 pub struct Residents {
+    budget: usize,
     started: Instant,
     ledger: Mutex<Ledger>,
 }
@@ -20,59 +27,64 @@ pub struct Residents {
 #[derive(Default)]
 struct Ledger {
     bytes: usize,
-    models: HashMap<Uuid, (Weak<Model>, usize)>,
+    models: HashMap<Uuid, (Weak<dyn Resident>, usize)>,
 }
 
 impl Residents {
-    pub fn new() -> Self {
-        Self { started: Instant::now(), ledger: Mutex::default() }
+    pub fn new(budget: usize) -> Self {
+        Self { budget, started: Instant::now(), ledger: Mutex::default() }
     }
 
-    pub fn bytes(&self) -> usize {
-        self.ledger.lock().bytes
+    pub fn now(&self) -> Duration {
+        self.started.elapsed()
     }
 
-    pub fn touch(&self, model: &Model) {
-        model.last_used.store(self.started.elapsed().as_micros() as u64, Relaxed);
-    }
-
-    /// Notes what a model takes now, and returns what they all do.
-    pub fn weigh(&self, model: &Arc<Model>) -> usize {
-        let live = model.live.read().as_ref().map_or(0, |state| state.predictor().bytes());
-        let bytes = live + model.other.load().as_ref().map_or(0, |state| state.predictor().bytes());
-        let mut ledger = self.ledger.lock();
-        let before = match bytes {
-            0 => ledger.models.remove(&model.tables.0),
-            _ => ledger.models.insert(model.tables.0, (Arc::downgrade(model), bytes)),
-        };
-        ledger.bytes = ledger.bytes + bytes - before.map_or(0, |(_, bytes)| bytes);
-        ledger.bytes
-    }
-
-    pub fn unload(&self, model: &Arc<Model>) -> usize {
-        let _freed_after_unlocking = model.live.write().take();
-        model.other.store(None);
-        self.weigh(model)
-    }
-
-    /// Call it when a model may have grown, and without holding its turn.
-    pub fn make_room(&self, model: &Arc<Model>, store: &Store) {
-        let budget = limits::MODEL_MEMORY.most();
-        self.touch(model);
-        if self.weigh(model) <= budget {
+    /// Notes what a model takes now, and evicts others if they all take too much.
+    pub fn note(&self, id: Uuid, model: Weak<dyn Resident>, bytes: usize) {
+        if bytes == 0 {
+            self.forget(id);
             return;
         }
-        let mut others: Vec<_> =
-            self.ledger.lock().models.values().filter_map(|(model, _)| model.upgrade()).collect();
-        others.retain(|other| !Arc::ptr_eq(other, model));
-        others.sort_by_cached_key(|other| other.last_used.load(Relaxed));
-        for other in &others {
-            let Some(mut edit) = other.try_edit() else { continue };
-            let saved = edit.commit_checkpoint(store);
+        let mut ledger = self.ledger.lock();
+        let before = ledger.models.insert(id, (model, bytes)).map_or(0, |(_, bytes)| bytes);
+        ledger.bytes = ledger.bytes + bytes - before;
+        if ledger.bytes <= self.budget {
+            return;
+        }
+        drop(ledger);
+        for (other_id, other) in self.oldest_first() {
+            if other_id == id {
+                continue;
+            }
+            let left = self.forget(other_id);
+            other.evict();
             // Going some way under the budget spares the next calls this search.
-            if saved.is_ok() && self.unload(other) <= budget - budget / 16 {
+            if left <= self.budget - self.budget / 16 {
                 break;
             }
         }
+    }
+
+    /// Returns what the others take.
+    pub fn forget(&self, id: Uuid) -> usize {
+        let mut ledger = self.ledger.lock();
+        ledger.bytes -= ledger.models.remove(&id).map_or(0, |(_, bytes)| bytes);
+        ledger.bytes
+    }
+
+    /// Says whether there was one that had been idle for so long.
+    pub fn unload_oldest(&self, least_idle: Duration) -> bool {
+        let is_idle = |model: &dyn Resident| model.last_used() + least_idle <= self.now();
+        self.oldest_first().iter().any(|(_, model)| is_idle(&**model) && model.unload_if_idle())
+    }
+
+    fn oldest_first(&self) -> Vec<(Uuid, Arc<dyn Resident>)> {
+        let ledger = self.ledger.lock();
+        let upgraded =
+            ledger.models.iter().filter_map(|(&id, (model, _))| Some((id, model.upgrade()?)));
+        let mut models: Vec<_> = upgraded.collect();
+        drop(ledger);
+        models.sort_by_cached_key(|(_, model)| model.last_used());
+        models
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::data::{Batch, limits};
+use crate::data::{Batch, Limits, limits};
 use crate::error::Result;
 use crate::features::Coverage;
 use crate::model::Predictor;
@@ -17,10 +17,10 @@ pub struct Rows {
 
 impl Rows {
     /// Each answer repeats a label, which may be far longer than its row.
-    pub(super) fn check_reply(&self, predictor: &Predictor) -> Result<()> {
+    pub(super) fn check_reply(&self, predictor: &Predictor, limits: &Limits) -> Result<()> {
         let (rows, usual) = (self.batch.rows(), limits::USUAL_GROWTH * self.batch.bytes());
         let check =
-            |label: usize| limits::EXPANSION.check((rows * (label + 64)).saturating_sub(usual));
+            |label: usize| limits.expansion.check((rows * (label + 64)).saturating_sub(usual));
         check(limits::NAME_BYTES)
             .or_else(|_| check(predictor.head.classes().iter().map(String::len).max().unwrap_or(0)))
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Service;
+use super::model::Model;
 use crate::data::{Kind, Schema, Task, natural_order};
 use crate::error::Result;
 use crate::live::State;
@@ -43,35 +43,25 @@ impl Signature {
     }
 }
 
-impl Service {
-    pub async fn signature(
-        self: &Arc<Self>,
-        model: &str,
-        number: Option<u32>,
-    ) -> Result<Signature> {
-        let model = self.model(model)?;
-        let record = model.record();
-        // Holding on to the encoder, and not a copy of its schema, would make Learn copy it.
-        let describe = move |state: &State| Signature {
-            task: state.predictor().head.task(),
-            classes: state.predictor().head.classes().len(),
-            has_probabilities: state.predictor().calibration.is_some(),
-            schema: state.predictor().encoder.schema().clone(),
-            order: match &record.file_layout {
-                Some(layout) if state.version == 0 => Arc::new(layout.columns.clone()),
-                _ => state.column_order.clone(),
-            },
-            record: record.clone(),
-        };
-        let live = model
-            .live
-            .try_read()
-            .and_then(|live| live.as_deref().filter(|state| state.is(number)).map(&describe));
-        match live {
-            Some(signature) => Ok(signature),
-            None => {
-                self.offload(move |service| Ok(describe(&*service.state(&model, number)?))).await
-            }
-        }
+pub async fn of(model: &Arc<Model>, number: Option<u32>) -> Result<Signature> {
+    if let Some(signature) = model.read_now(number, |state| describe(model.record(), state)) {
+        return Ok(signature);
+    }
+    model.read(number, |model, reading| Ok(describe(model.record(), reading.state()))).await
+}
+
+/// Holding on to the encoder, and not a copy of its schema, would make Learn copy it.
+fn describe(record: Arc<ModelRecord>, state: &State) -> Signature {
+    let predictor = state.predictor();
+    Signature {
+        task: predictor.head.task(),
+        classes: predictor.head.classes().len(),
+        has_probabilities: predictor.calibration.is_some(),
+        schema: predictor.encoder.schema().clone(),
+        order: match &record.file_layout {
+            Some(layout) if state.version == 0 => Arc::new(layout.columns.clone()),
+            _ => state.column_order.clone(),
+        },
+        record,
     }
 }

@@ -1,61 +1,104 @@
 //! Exporting and importing models.
 
-use super::Service;
-use crate::data::{Declaration, FileLayout};
+use std::sync::Arc;
+
+use super::context::offload;
+use super::model::Model;
+use super::models::{NewModel, unsaved};
+use super::registry::Registry;
+use super::version_turn;
+use crate::data::{Declaration, Purpose, Share};
 use crate::error::{Error, Result};
 use crate::live::{Growth, State};
-use crate::store::{Export, VersionRecord, decode_export, encode_export};
+use crate::store::{Export, Retention, VersionRecord, decode_export, encode_export};
 
-impl Service {
-    /// A version, or else the live state.
-    pub fn export_model(&self, model: &str, number: Option<u32>) -> Result<Vec<u8>> {
-        let model = self.model(model)?;
-        let state = self.state(&model, number)?;
-        // A job's spec and metrics do not describe weights that have learned since.
-        let version = self
-            .store
-            .records
-            .get(&model.tables.versions().at(state.version))?
-            .filter(|_| state.learned_rows == 0);
-        encode_export(&Export {
-            learner: &state.learner,
-            column_order: state.column_order.clone(),
-            training: version.and_then(|version| version.training),
-            file_layout: model.record().file_layout.clone(),
-            learn_spec: model.record().learn_spec,
+/// An export in memory, which counts among the calls under way.
+pub struct ExportFile {
+    pub bytes: Vec<u8>,
+    pub share: Share,
+}
+
+impl AsRef<[u8]> for ExportFile {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// A version, or else the live state.
+pub async fn export(model: &Arc<Model>, number: Option<u32>) -> Result<ExportFile> {
+    model
+        .read(number, |model, reading| {
+            let (loaded, record) = (reading.hold(), model.record());
+            let mut share = model.context.memory.take(Purpose::Request, loaded.bytes())?;
+            let State { version, column_order, learned_rows, learner, .. } = &loaded.state;
+            // A job's spec and metrics do not describe weights that have learned since.
+            let mut training = None;
+            if *learned_rows == 0 {
+                let stored =
+                    model.context.store.records.get(&model.tables.versions().at(*version))?;
+                training = stored.and_then(|version| version.training);
+            }
+            let bytes = encode_export(&Export {
+                learner,
+                column_order: column_order.clone(),
+                training,
+                file_layout: record.file_layout.clone(),
+                learn_spec: record.learn_spec,
+            })?;
+            share.set(bytes.len());
+            Ok(ExportFile { bytes, share })
         })
-    }
+        .await
+}
 
-    /// Creates the model if need be.
-    pub fn import_model(&self, name: &str, bytes: &[u8]) -> Result<VersionRecord> {
-        let Export { learner, column_order, training, file_layout, learn_spec } =
-            decode_export(bytes)?;
-        learner.check_growth(Growth::default())?;
-        file_layout.iter().try_for_each(FileLayout::check)?;
-        let serve = |mut edit: super::model::Edit| {
-            edit.record.file_layout = file_layout.or(edit.record.file_layout.take());
-            self.add_given(edit, State::new(0, column_order, learner), training, true)
-        };
+/// Creates the model if need be.
+pub async fn import(
+    registry: &Arc<Registry>,
+    name: &str,
+    file: ExportFile,
+) -> Result<VersionRecord> {
+    let context = registry.context.clone();
+    let decoding = offload(move || {
+        let room = context.reserve(Purpose::Model, file.bytes.len())?;
+        let export = decode_export(&file.bytes)?;
+        drop(file);
+        export.learner.check_growth(Growth::default(), &context.limits)?;
+        if let Some(layout) = &export.file_layout {
+            layout.check(&context.limits)?;
+        }
+        Ok((export, room))
+    });
+    let (Export { learner, column_order, training, file_layout, learn_spec }, room) =
+        decoding.await?;
+    let state = State::new(0, column_order, learner);
+
+    let claim = registry.claim(name).await;
+    let (model, claim) = match registry.find(name) {
         // A new model is committed together with its version, so a crash cannot leave it empty.
-        let naming = self.naming.lock();
-        let (model, version) = match self.model(name) {
-            Err(Error::NotFound(_)) => {
-                let model = super::models::unsaved(name, Declaration::default())?;
-                let mut edit = model.edit(&self.store)?;
-                edit.record.learn_spec = learn_spec.check()?;
-                let version = serve(edit)?;
-                self.models.write().insert(name.into(), model.clone());
-                drop(naming);
-                (model, version)
-            }
-            existing => {
-                drop(naming);
-                let model = existing?;
-                let version = serve(model.edit(&self.store)?)?;
-                (model, version)
-            }
-        };
-        self.residents.make_room(&model, &self.store);
+        Err(Error::NotFound(_)) => {
+            let new = NewModel {
+                name: name.into(),
+                declared: Declaration::default(),
+                learn_spec,
+                retention: Retention::default(),
+                file_layout: None,
+            };
+            (unsaved(&registry.context, new)?, Some(claim))
+        }
+        existing => {
+            drop(claim);
+            (existing?, None)
+        }
+    };
+    version_turn::take(&model, move |turn| {
+        drop(room);
+        let version = turn.add_given(state, training, true, |edit| {
+            edit.record.file_layout = file_layout.or(edit.record.file_layout.take());
+        })?;
+        if let Some(claim) = claim {
+            claim.add(turn.model.clone());
+        }
         Ok(version)
-    }
+    })
+    .await
 }

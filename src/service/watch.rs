@@ -8,7 +8,8 @@ use tokio::sync::watch;
 use uuid::Uuid;
 
 use super::active_job::Status;
-use super::{JobRef, Service};
+use super::context::{Context, offload};
+use super::jobs;
 use crate::error::{Error, Result};
 use crate::store::{Event, EventRecord, JobRecord, ModelTables};
 
@@ -20,7 +21,7 @@ pub enum Watched {
 }
 
 pub struct Watch {
-    service: Arc<Service>,
+    context: Arc<Context>,
     status: watch::Receiver<Status>,
     /// The last event that has been read into `unsent`.
     last_read: u64,
@@ -28,24 +29,23 @@ pub struct Watch {
     is_over: bool,
 }
 
-impl Service {
-    pub async fn watch_job(self: &Arc<Self>, id: Uuid, after_sequence: u64) -> Result<Watch> {
-        let status = self.offload(move |service| {
-            if let Some(job) = service.active_job(id) {
-                return Ok(job.status.subscribe());
-            }
-            let record = service.get_job(&JobRef::Id(id))?;
-            Ok(watch::channel(Status { last_sequence: record.last_sequence, record }).1)
-        });
-        let (service, status) = (self.clone(), status.await?);
-        Ok(Watch {
-            service,
-            status,
-            last_read: after_sequence,
-            unsent: VecDeque::new(),
-            is_over: false,
-        })
-    }
+pub async fn begin(context: &Arc<Context>, id: Uuid, after_sequence: u64) -> Result<Watch> {
+    let status = match context.jobs.get(id) {
+        Some(job) => job.status.subscribe(),
+        None => {
+            let context = context.clone();
+            let record = offload(move || jobs::find(&context, id)).await?;
+            watch::channel(Status { last_sequence: record.last_sequence, record }).1
+        }
+    };
+    let context = context.clone();
+    Ok(Watch {
+        context,
+        status,
+        last_read: after_sequence,
+        unsent: VecDeque::new(),
+        is_over: false,
+    })
 }
 
 impl Watch {
@@ -62,7 +62,7 @@ impl Watch {
                 self.is_over = true;
                 return Ok(Some((record.last_sequence, Watched::Finished(record))));
             } else {
-                let changed = self.service.until_stopped(self.status.changed()).await?;
+                let changed = self.context.until_stopped(self.status.changed()).await?;
                 changed.map_err(|_| Error::ShuttingDown)?;
             }
         }
@@ -72,10 +72,9 @@ impl Watch {
     async fn read(&mut self, job: &JobRecord, up_to: u64) -> Result<()> {
         let (table, after) = (ModelTables(job.place.model).events(job.place.turn), self.last_read);
         let count = EVENTS_PER_READ.min((up_to - after) as usize);
-        let read = move |service: &Service| {
-            service.store.records.forwards(table, Some(after)).take(count).collect()
-        };
-        self.unsent = self.service.offload(read).await?;
+        let context = self.context.clone();
+        let read = move || context.store.records.forwards(table, Some(after)).take(count).collect();
+        self.unsent = offload(read).await?;
         self.last_read = self.unsent.back().map_or(up_to, |event| event.sequence);
         Ok(())
     }

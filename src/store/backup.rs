@@ -45,6 +45,8 @@ impl Store {
     }
 
     fn send_pieces(&self, send: &mut dyn FnMut(Vec<u8>) -> Result<()>) -> Result<()> {
+        // What has been deleted stays out of it, unless the disk is too full to remove it.
+        self.records.collect_garbage().ok();
         let (mut snapshot, files) = self.records.snapshot(|| self.live_files());
         send(MAGIC.into())?;
         let mut count = 0u64;
@@ -156,9 +158,9 @@ fn fill(mut backup: impl Read, root: &Path, directory: &Directory) -> Result<()>
         }
         match piece {
             Piece::Entries(entries) => {
-                entries
-                    .iter()
-                    .try_for_each(|(key, chunk)| tree.insert((key[..].into(), chunk[..].into())))?;
+                for (key, chunk) in entries {
+                    tree.set(&key, Some(chunk[..].into()))?;
+                }
             }
             Piece::File(id, data) => {
                 let path = segment_path(&directory.samples(), id);

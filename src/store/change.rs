@@ -4,28 +4,53 @@
 //! record is cut into 4 KiB chunks, stored under its key and the chunk's number.
 
 use serde::Serialize;
+use serde_bytes::ByteBuf;
+use sled::IVec;
 
 use super::codec;
-use super::keys::{Key, Table};
+use super::keys::{BULK, Key, Table, chunk_key};
+use super::shared::Staging;
 use super::tree::{Chunks, Tree};
 use crate::error::Result;
 
-const CHUNK_BYTES: usize = 4096;
+pub const CHUNK_BYTES: usize = 4096;
+/// One commit writes or removes about this many chunks of bulk data, so that others soon get a turn.
+pub const BATCH_CHUNKS: usize = 32;
 
 /// Edits that reach the disk together or not at all.
 #[derive(Default)]
 pub struct Change {
-    /// Everything under each prefix goes, and the value, if there is one, takes its place.
-    edits: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    edits: Vec<Edit>,
+    /// Keeps the values that it completes from being collected first.
+    stagings: Vec<Staging>,
     /// Whether it may use the disk's reserve, as what frees space or ends a job must.
     pub is_urgent: bool,
     /// Whether a user asked for what it removes to go, so that it must also leave sled's file.
     pub(super) erases: bool,
 }
 
+enum Edit {
+    /// A value's chunks from one on. From 0, they replace whatever the key had.
+    Write { key: Vec<u8>, first_chunk: u32, bytes: Vec<u8> },
+    /// Everything under a prefix. Bulk data beyond one batch is marked as garbage instead.
+    Remove(Vec<u8>),
+}
+
+/// A large value that is on disk but for its end. Unless a change completes it, it is collected.
+pub struct Staged {
+    pub(super) staging: Staging,
+    pub(super) chunks_written: u32,
+    pub(super) rest: Vec<u8>,
+}
+
 impl Change {
     pub fn urgent() -> Self {
         Self { is_urgent: true, ..Self::default() }
+    }
+
+    /// Removes the next batch of some garbage.
+    pub(super) fn collecting(prefix: Vec<u8>) -> Self {
+        Self { edits: vec![Edit::Remove(prefix)], ..Self::urgent() }
     }
 
     /// Makes it a deletion that a user asked for.
@@ -37,16 +62,27 @@ impl Change {
     pub fn put<T: Serialize>(&mut self, key: Key<T>, value: &T) -> Result<()> {
         let mut bytes = Vec::new();
         codec::append(value, &mut bytes)?;
-        self.edits.push((key.bytes, Some(bytes)));
+        self.write(key.bytes, 0, bytes);
         Ok(())
     }
 
-    pub fn remove<T>(&mut self, key: Key<T>) {
-        self.edits.push((key.bytes, None));
+    pub fn complete(&mut self, Staged { staging, chunks_written, rest }: Staged) {
+        self.write(staging.key.clone(), chunks_written, rest);
+        self.remove(Table::garbage().marker(&staging.key));
+        self.stagings.push(staging);
     }
 
+    pub(super) fn write(&mut self, key: Vec<u8>, first_chunk: u32, bytes: Vec<u8>) {
+        self.edits.push(Edit::Write { key, first_chunk, bytes });
+    }
+
+    pub fn remove<T>(&mut self, key: Key<T>) {
+        self.edits.push(Edit::Remove(key.bytes));
+    }
+
+    /// A table of bulk data must not be written to again.
     pub fn clear<Id, T>(&mut self, table: Table<Id, T>) {
-        self.edits.push((table.prefix, None));
+        self.edits.push(Edit::Remove(table.prefix));
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -54,31 +90,83 @@ impl Change {
     }
 
     pub(super) fn bytes(&self) -> u64 {
-        self.edits.iter().flat_map(|(_, value)| value).map(|value| value.len() as u64).sum()
+        let written = |edit: &Edit| match edit {
+            Edit::Write { bytes, .. } => bytes.len() as u64,
+            Edit::Remove(_) => 0,
+        };
+        self.edits.iter().map(written).sum()
     }
 
-    /// The chunks that it replaces, and those that it leaves.
-    pub(super) fn chunks(&self, tree: &Tree) -> Result<(Chunks, Chunks)> {
-        let (mut old, mut new) = (Chunks::new(), Chunks::new());
-        for (prefix, value) in &self.edits {
-            for entry in tree.under(prefix) {
-                let (key, chunk) = entry?;
-                new.insert(key.clone(), None);
-                old.insert(key, Some(chunk));
-            }
-            let earlier = new.range_mut(sled::IVec::from(&prefix[..])..);
-            earlier
-                .take_while(|(key, _)| key.starts_with(prefix))
-                .for_each(|(_, chunk)| *chunk = None);
-            for (number, chunk) in
-                (0u32..).zip(value.as_deref().unwrap_or_default().chunks(CHUNK_BYTES))
-            {
-                new.insert(
-                    [&prefix[..], &number.to_be_bytes()].concat().into(),
-                    Some(chunk.into()),
-                );
+    pub(super) fn effect(&self, tree: &Tree) -> Result<Effect> {
+        let mut effect = Effect::default();
+        let mut bulk_allowance = BATCH_CHUNKS;
+        for edit in &self.edits {
+            match edit {
+                Edit::Write { key, first_chunk, bytes } => {
+                    effect.write(tree, key, *first_chunk, bytes)?;
+                }
+                Edit::Remove(prefix) if prefix.starts_with(BULK) => {
+                    effect.remove_bulk(tree, prefix, &mut bulk_allowance)?;
+                }
+                Edit::Remove(prefix) => effect.remove(tree, prefix)?,
             }
         }
-        Ok((old, new))
+        Ok(effect)
+    }
+}
+
+/// The chunks that a change replaces, and those that it leaves.
+#[derive(Default)]
+pub struct Effect {
+    pub old: Chunks,
+    pub new: Chunks,
+}
+
+impl Effect {
+    fn write(&mut self, tree: &Tree, key: &[u8], first_chunk: u32, bytes: &[u8]) -> Result<()> {
+        if first_chunk == 0 {
+            self.remove(tree, key)?;
+        }
+        for (number, chunk) in (first_chunk..).zip(bytes.chunks(CHUNK_BYTES)) {
+            self.new.insert(chunk_key(key, number).into(), Some(chunk.into()));
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, tree: &Tree, prefix: &[u8]) -> Result<()> {
+        self.undo_writes(prefix);
+        for entry in tree.under(prefix) {
+            let (key, chunk) = entry?;
+            self.remove_chunk(key, chunk);
+        }
+        Ok(())
+    }
+
+    fn remove_bulk(&mut self, tree: &Tree, prefix: &[u8], allowance: &mut usize) -> Result<()> {
+        let marker = Table::garbage().marker(prefix).bytes;
+        self.undo_writes(prefix);
+        for entry in tree.under(prefix) {
+            if *allowance == 0 {
+                let mut value = Vec::new();
+                codec::append(&ByteBuf::from(prefix), &mut value)?;
+                return self.write(tree, &marker, 0, &value);
+            }
+            let (key, chunk) = entry?;
+            self.remove_chunk(key, chunk);
+            *allowance -= 1;
+        }
+        self.remove(tree, &marker)
+    }
+
+    fn remove_chunk(&mut self, key: IVec, chunk: IVec) {
+        self.new.insert(key.clone(), None);
+        self.old.insert(key, Some(chunk));
+    }
+
+    fn undo_writes(&mut self, prefix: &[u8]) {
+        let later = self.new.range_mut(IVec::from(prefix)..);
+        for (_, chunk) in later.take_while(|(key, _)| key.starts_with(prefix)) {
+            *chunk = None;
+        }
     }
 }

@@ -1,23 +1,26 @@
 //! Typed records, changed atomically and durably by one thread.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde::de::DeserializeOwned;
 
 use super::change::Change;
 use super::codec;
-use super::keys::{Key, KeyPart, Table};
+use super::keys::{Key, KeyPart, Table, past};
+use super::reserve::{self, SPREAD};
 use super::shared::Shared;
 use super::snapshot::Snapshot;
 use super::tree::{Chunks, Tree};
-use super::writer::{Submission, Writer};
+use super::upkeep::{self, Submission};
+use super::writer::Writer;
 use crate::error::{Error, Result};
 
 pub struct Database {
-    shared: Arc<Shared>,
+    pub(super) shared: Arc<Shared>,
+    root: PathBuf,
     writer: Arc<Mutex<Writer>>,
     thread: Option<(mpsc::Sender<Submission>, JoinHandle<()>)>,
 }
@@ -29,8 +32,8 @@ impl Database {
         let writer = Arc::new(Mutex::new(Writer::open(root, shared.clone())?));
         let ((sender, submissions), its_writer) = (mpsc::channel(), writer.clone());
         let thread = std::thread::Builder::new().name("store".into());
-        let thread = thread.spawn(move || Writer::serve(&its_writer, &submissions))?;
-        Ok(Self { shared, writer, thread: Some((sender, thread)) })
+        let thread = thread.spawn(move || upkeep::serve(&its_writer, &submissions))?;
+        Ok(Self { shared, root: root.into(), writer, thread: Some((sender, thread)) })
     }
 
     /// Calls `done` once the change is on disk. Changes apply in the order submitted.
@@ -52,6 +55,21 @@ impl Database {
         if change.is_empty() { Ok(()) } else { self.commit(change) }
     }
 
+    pub(super) fn check_room(&self, bytes: usize) -> Result<()> {
+        reserve::check_room(&self.root, SPREAD * bytes as u64)
+    }
+
+    /// Returns once there is none. Otherwise it is collected bit by bit, between commits.
+    pub(super) fn collect_garbage(&self) -> Result<()> {
+        loop {
+            let mut writer = self.writer.lock();
+            if !writer.collect_batch()? {
+                return Ok(());
+            }
+            MutexGuard::unlock_fair(writer);
+        }
+    }
+
     /// The records as they are now, and whatever `meanwhile` finds before the next commit.
     pub(super) fn snapshot<T>(&self, meanwhile: impl FnOnce() -> T) -> (Snapshot, T) {
         let _paused = self.writer.lock();
@@ -70,6 +88,17 @@ impl Database {
     ) -> Result<Option<Old>> {
         let bytes = read(&*self.shared.tree()?, &key.bytes)?;
         codec::is_format_1(&bytes).then(|| codec::decode(&bytes)).transpose()
+    }
+
+    /// The first bytes of the id that comes next in a table, or first.
+    pub(super) fn next_id<Id: KeyPart, T, const BYTES: usize>(
+        &self,
+        table: &Table<Id, T>,
+        after: Option<Id>,
+    ) -> Result<Option<[u8; BYTES]>> {
+        let start = after.map_or(table.prefix.clone(), |id| past(&table.at(id).bytes));
+        let Some((key, _)) = self.shared.tree()?.first_after(&start)? else { return Ok(None) };
+        Ok(key.strip_prefix(&table.prefix[..]).and_then(<[u8]>::first_chunk).copied())
     }
 
     /// A table's records in key order, from just after one of them.
@@ -129,9 +158,4 @@ fn read(tree: &Tree, key: &[u8]) -> Result<Vec<u8>> {
         bytes.extend_from_slice(&entry?.1);
     }
     Ok(bytes)
-}
-
-/// A key after every one that begins with `prefix`.
-fn past(prefix: &[u8]) -> Vec<u8> {
-    [prefix, &[u8::MAX; 24]].concat()
 }

@@ -16,16 +16,20 @@ pub struct Erasure {
     root: PathBuf,
     due: Option<Instant>,
     delay: Duration,
+    /// When the rewrite that will erase every deletion so far began.
+    began: Option<Instant>,
 }
 
 impl Erasure {
     pub fn open(root: &Path) -> Self {
         let due = root.join(MARKER).exists().then(Instant::now);
-        Self { root: root.into(), due, delay: LEAST_DELAY }
+        Self { root: root.into(), due, delay: LEAST_DELAY, began: None }
     }
 
     /// Call it before the deletion is committed.
     pub fn schedule(&mut self) {
+        // A rewrite that is under way may have copied what this deletes.
+        self.began = None;
         if self.due.is_some() {
             return;
         }
@@ -44,14 +48,26 @@ impl Erasure {
         self.due.is_some_and(|due| due <= Instant::now())
     }
 
-    pub fn postpone(&mut self) {
+    fn postpone(&mut self) {
         self.due = Some(Instant::now() + self.delay);
     }
 
-    /// Writes wait for a rewrite, so the next is put off until they have had most of the time.
-    pub fn finish(&mut self, took: Duration) {
+    /// It is due again after the delay, unless this rewrite finishes it.
+    pub fn begin(&mut self) {
+        self.began = Some(Instant::now());
+        self.postpone();
+    }
+
+    pub fn give_up(&mut self) {
+        self.began = None;
+    }
+
+    /// Call it after a rewrite. The next is put off, so that they take a small share of the time.
+    pub fn finish(&mut self) {
+        let Some(began) = self.began.take() else { return };
+        tracing::info!(seconds = began.elapsed().as_secs_f64(), "deleted records erased");
         fs::remove_file(self.root.join(MARKER)).ok();
         self.due = None;
-        self.delay = (100 * took).clamp(LEAST_DELAY, MOST_DELAY);
+        self.delay = (100 * began.elapsed()).clamp(LEAST_DELAY, MOST_DELAY);
     }
 }

@@ -8,7 +8,8 @@ use crate::live::Learner;
 const MAGIC: &[u8] = b"PERCEPTD";
 
 pub fn encode_export(export: &Export<&Learner>) -> Result<Vec<u8>> {
-    let mut bytes = MAGIC.to_vec();
+    let mut bytes = Vec::with_capacity(export.learner.bytes());
+    bytes.extend(MAGIC);
     codec::append(export, &mut bytes)?;
     Ok(bytes)
 }

@@ -3,7 +3,9 @@
 use std::marker::PhantomData;
 use std::time::SystemTime;
 
+use serde_bytes::ByteBuf;
 use uuid::Uuid;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::records::*;
 use crate::live::{Learner, State};
@@ -21,6 +23,15 @@ pub struct Table<Id, T> {
 pub struct Key<T> {
     pub(super) bytes: Vec<u8>,
     record: PhantomData<fn() -> T>,
+}
+
+pub fn chunk_key(key: &[u8], number: u32) -> Vec<u8> {
+    [key, &number.to_be_bytes()].concat()
+}
+
+/// A key after every one that begins with `prefix`.
+pub fn past(prefix: &[u8]) -> Vec<u8> {
+    [prefix, &[u8::MAX; 24]].concat()
 }
 
 pub trait KeyPart {
@@ -80,6 +91,17 @@ impl Table<u32, SystemTime> {
     }
 }
 
+impl Table<u128, ByteBuf> {
+    /// Prefixes of bulk chunks that no record names, because they are not yet or no longer in use.
+    pub(super) fn garbage() -> Self {
+        Self::new(&[b"g"])
+    }
+
+    pub(super) fn marker(&self, prefix: &[u8]) -> Key<ByteBuf> {
+        self.at(xxh3_128(prefix))
+    }
+}
+
 impl Table<Uuid, SegmentState> {
     pub fn segments() -> Self {
         Self::new(&[b"s"])
@@ -106,7 +128,7 @@ impl ModelTables {
         Table::new(&[b"d", self.0.as_bytes(), name])
     }
 
-    fn bulk<Id: KeyPart, T>(self, name: &[u8]) -> Table<Id, T> {
+    pub(super) fn bulk<Id: KeyPart, T>(self, name: &[u8]) -> Table<Id, T> {
         Table::new(&[BULK, self.0.as_bytes(), name])
     }
 
@@ -135,16 +157,19 @@ impl ModelTables {
         self.bulk(&[&b"e"[..], &job.to_be_bytes()].concat())
     }
 
-    /// From the hash of a request id to that of its rows.
-    pub fn learn_receipts(self) -> Table<u128, u64> {
-        self.bulk(b"L")
+    /// From the hash of a request id to that of its rows, for the calls of one week since 1970.
+    pub(super) fn learn_receipts(self, week: u32) -> Table<u128, u64> {
+        Table::new(&[&self.receipt_weeks().at(week).bytes])
+    }
+
+    pub(super) fn receipt_weeks(self) -> Table<u32, ()> {
+        self.bulk(b"R")
     }
 
     pub fn serving_receipts<'a>(self) -> Table<&'a RequestId, ServingReceipt> {
         self.table(b"S")
     }
 
-    /// It holds one at most.
     pub fn checkpoints(self) -> Table<Uuid, State> {
         self.bulk(b"c")
     }

@@ -16,18 +16,31 @@ use crate::error::{Error, Result};
 
 const HEADER_BYTES: u64 = 64;
 
+/// What tells a retry of a Learn call from a new one, and from a mistake.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Receipt {
+    /// The hash of the request id.
+    pub request: u128,
+    /// The hash of the rows.
+    pub content: u64,
+}
+
 #[derive(Clone, Debug)]
 pub struct LogEntry {
     /// Its rows' numbers among all that the model has ever learned.
     pub rows: Range<u64>,
     pub time: SystemTime,
-    /// The hashes of the call's request id and of its rows, if it had an id.
-    pub receipt: Option<(u128, u64)>,
+    /// If the call had a request id.
+    pub receipt: Option<Receipt>,
     /// Where its frame is.
     pub bytes: Range<u64>,
 }
 
 impl LogEntry {
+    pub fn row_count(&self) -> u64 {
+        self.rows.end - self.rows.start
+    }
+
     /// Adds itself and its rows to what will be written at `offset`, and notes where that puts it.
     pub fn encode(&mut self, batch: &Batch, offset: u64, out: &mut Vec<u8>) -> Result<()> {
         let (header, start) = (out.len(), out.len() + HEADER_BYTES as usize);
@@ -37,7 +50,7 @@ impl LogEntry {
         self.bytes = offset + start as u64..offset + out.len() as u64;
         let nanoseconds =
             self.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
-        let (request, content) = self.receipt.unwrap_or_default();
+        let Receipt { request, content } = self.receipt.unwrap_or_default();
         let fields = [
             (out.len() - start) as u64,
             self.rows.start,
@@ -62,7 +75,7 @@ impl LogEntry {
         (checksum(&fields) == stored && fits).then_some(Self {
             rows: first..end,
             time: SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds),
-            receipt: (request != 0).then_some((request, content)),
+            receipt: (request != 0).then_some(Receipt { request, content }),
             bytes: start..start.checked_add(length)?,
         })
     }
@@ -165,7 +178,7 @@ impl Log {
     pub fn batch(&self, entry: &LogEntry) -> Result<Batch> {
         let mut frame = vec![0; (entry.bytes.end - entry.bytes.start) as usize];
         self.file.read_exact_at(&mut frame, entry.bytes.start)?;
-        let rows = (entry.rows.end - entry.rows.start) as usize;
+        let rows = entry.row_count() as usize;
         codec::decode(&frame).ok().filter(|batch: &Batch| batch.is_sound(rows)).ok_or_else(damaged)
     }
 }
@@ -176,8 +189,9 @@ fn damaged() -> Error {
 
 #[test]
 fn a_header_that_does_not_fit_its_entry_is_damage() {
-    use crate::data::Truth;
-    let batch = Batch::new(1, Vec::new(), Some(Truth::Targets(vec![1f32].into())), None).unwrap();
+    use crate::data::{Limits, Truth};
+    let truth = Some(Truth::Targets(vec![1f32].into()));
+    let batch = Batch::new(1, Vec::new(), truth, None, &Limits::FIXED).unwrap();
     let mut entry = LogEntry { rows: 5..6, time: SystemTime::now(), receipt: None, bytes: 0..0 };
     let (mut bytes, file) = (Vec::new(), tempfile::NamedTempFile::new().unwrap());
     entry.encode(&batch, 0, &mut bytes).unwrap();

@@ -10,33 +10,40 @@ mod erasure;
 mod export;
 mod format_1;
 mod keys;
+mod large;
 mod log;
+mod log_record;
+mod receipts;
 mod records;
 mod reserve;
+mod rewrite;
 mod segment;
 mod shared;
 mod snapshot;
 mod tree;
+mod upkeep;
 mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 pub use backup::restore;
-pub use change::Change;
+pub use change::{Change, Staged};
 pub use database::Database;
 pub use export::{decode_export, encode_export};
-pub use keys::{ModelTables, Table};
-pub use log::{Log, LogEntry};
+pub use keys::{Key, ModelTables, Table};
+pub use log::{Log, LogEntry, Receipt};
+pub use log_record::{LogMark, LogRecord};
 pub use records::{
     Event, EventRecord, Export, Failure, JobOrder, JobPlace, JobReceipt, JobRecord, JobState,
-    LogMark, LogRecord, ModelRecord, Replay, RequestId, Retention, Segment, SegmentState,
-    ServingReceipt, Training, UploadRecord, VersionRecord,
+    ModelRecord, Replay, RequestId, Retention, Segment, SegmentState, ServingReceipt, Training,
+    UploadRecord, VersionRecord,
 };
 pub use segment::{SegmentWriter, StoredSamples};
 use uuid::Uuid;
 
 use self::directory::Directory;
+use crate::data::Summary;
 use crate::error::Result;
 
 pub struct Store {
@@ -104,6 +111,18 @@ impl Store {
         let mut entries = self.entries(log)?;
         entries.retain(|entry| !log.is_set_aside(entry));
         Ok(entries)
+    }
+
+    /// What some of a log's entries hold together.
+    pub fn summarise(&self, log: &LogRecord, entries: &[LogEntry]) -> Result<Summary> {
+        let mut summary = Summary::default();
+        if let Some(segment) = log.segment {
+            let log = self.log(segment)?;
+            for entry in entries {
+                summary.add(&Summary::of(&log.batch(entry)?)?);
+            }
+        }
+        Ok(summary)
     }
 
     /// Some uploads' rows, and then any learned ones.

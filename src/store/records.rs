@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::LogEntry;
+use super::{LogMark, LogRecord};
 use crate::data::{Declaration, FileLayout, Role, Schema, Summary, Task};
 use crate::error::{Error, Invalid};
 use crate::live::LearnSpec;
@@ -65,52 +64,6 @@ impl ModelRecord {
 pub struct Retention {
     pub versions: Option<NonZeroU32>,
     pub jobs: Option<NonZeroU32>,
-}
-
-/// What a model's log held, up to `bytes`. The file may hold more.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct LogRecord {
-    pub segment: Option<Uuid>,
-    pub bytes: u64,
-    /// How many rows have ever been learned, and so the next row's number.
-    pub rows: u64,
-    /// The rows that are neither set aside nor deleted.
-    pub summary: Summary,
-    pub set_aside: Vec<Range<u64>>,
-    /// The live state is the checkpoint, or else the served version, plus the log from this byte.
-    pub replay_from: u64,
-    pub checkpoint: Option<Uuid>,
-    /// The revision of Learn's arithmetic that took the rows from `replay_from` on.
-    #[serde(default)]
-    pub revision: u32,
-}
-
-/// Which learned rows were in use at some moment.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct LogMark {
-    pub rows: u64,
-    pub set_aside: Vec<Range<u64>>,
-}
-
-impl LogRecord {
-    pub fn mark(&self) -> LogMark {
-        LogMark { rows: self.rows, set_aside: self.set_aside.clone() }
-    }
-
-    /// Leaves in use just the rows that were then.
-    pub fn return_to(&mut self, LogMark { rows, set_aside }: LogMark) {
-        self.set_aside = set_aside;
-        self.set_aside.extend((rows < self.rows).then_some(rows..self.rows));
-    }
-
-    pub fn count(&mut self, entry: &LogEntry, rows: &Summary) {
-        (self.bytes, self.rows) = (entry.bytes.end, entry.rows.end);
-        self.summary.add(rows);
-    }
-
-    pub fn is_set_aside(&self, entry: &LogEntry) -> bool {
-        self.set_aside.iter().any(|rows| rows.contains(&entry.rows.start))
-    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -265,7 +218,7 @@ impl JobState {
         let cause = match error {
             Error::Diverged { .. } => Failure::Diverged,
             Error::Damaged(_) => Failure::Damaged,
-            Error::OverLimit(_) | Error::DiskFull => Failure::Exhausted,
+            Error::OverLimit(_) | Error::Busy(_) | Error::DiskFull => Failure::Exhausted,
             _ => Failure::Other,
         };
         Self::Failed { message: error.disclose(), cause }

@@ -8,6 +8,9 @@ use rustix::fs::{FallocateFlags, fallocate, statvfs};
 
 use crate::error::{Error, Result};
 
+/// sled takes up to about this many times the room of what it is given.
+pub const SPREAD: u64 = 4;
+
 const NAME: &str = "reserve";
 const RESERVE_BYTES: u64 = 8 << 20;
 /// sled writes in segments of 512 KiB, and moves old ones as it goes.

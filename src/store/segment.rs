@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
@@ -31,7 +31,10 @@ pub struct SegmentWriter {
 
 impl SegmentWriter {
     pub(super) fn create(folder: &Path) -> Result<Self> {
-        let file = tempfile::Builder::new().suffix(PARTIAL_SUFFIX).tempfile_in(folder)?;
+        // `tempfile_in` would hide the error's number, which tells a shortage from a fault.
+        let create =
+            |path: &Path| File::options().write(true).create_new(true).mode(0o600).open(path);
+        let file = tempfile::Builder::new().suffix(PARTIAL_SUFFIX).make_in(folder, create)?;
         Ok(Self { folder: folder.into(), file, index: Vec::new(), buffer: Vec::new() })
     }
 

@@ -25,6 +25,11 @@ impl Snapshot {
         Self { shared: shared.clone(), replaced, last: IVec::default() }
     }
 
+    /// The keys that commits have changed since this was last called. It spoils the snapshot.
+    pub fn take_changed_keys(&mut self) -> Vec<IVec> {
+        std::mem::take(&mut *self.replaced.lock()).into_keys().collect()
+    }
+
     pub fn next(&mut self) -> Result<Option<Entry>> {
         let tree = self.shared.tree()?;
         let replaced = self.replaced.lock();

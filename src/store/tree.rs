@@ -40,8 +40,9 @@ pub struct Ledger {
 impl Ledger {
     pub fn replace(&mut self, key: &[u8], old: Option<&IVec>, new: Option<&IVec>) {
         let size = |chunk: Option<&IVec>| chunk.map_or(0, |chunk| 64 + chunk.len() as u64);
-        let hash = |chunk: Option<&IVec>| {
-            chunk.filter(|_| key < BULK).map_or(0, |chunk| xxh3_64_with_seed(chunk, xxh3_64(key)))
+        let hash = |chunk: Option<&IVec>| match chunk {
+            Some(chunk) if key < BULK => xxh3_64_with_seed(chunk, xxh3_64(key)),
+            _ => 0,
         };
         self.bytes = (self.bytes + size(new)).saturating_sub(size(old));
         self.digest = self.digest.wrapping_add(hash(new)).wrapping_sub(hash(old));
@@ -150,8 +151,11 @@ impl Tree {
     }
 
     /// For a new tree, which nothing relies on until it has been filled.
-    pub fn insert(&self, (key, chunk): Entry) -> Result<()> {
-        self.guarded(|| self.db.insert(key, chunk)).map(drop)
+    pub fn set(&self, key: &[u8], chunk: Option<IVec>) -> Result<()> {
+        match chunk {
+            Some(chunk) => self.guarded(|| self.db.insert(key, chunk)).map(drop),
+            None => self.guarded(|| self.db.remove(key)).map(drop),
+        }
     }
 
     /// Writes out sled's buffers. Its own `flush` does not make them durable.

@@ -32,7 +32,7 @@ pub fn drive(
     mut early_stopping: Option<&mut dyn EarlyStopping>,
     observer: &dyn Observer,
 ) -> Result<Outcome> {
-    let Plan { mut trainer, goal, average, gain, highest_loss, .. } = plan;
+    let Plan { mut trainer, goal, average, gain, highest_loss, reservation: _held, .. } = plan;
     if goal == Goal::Solution {
         early_stopping = None;
     }

@@ -46,6 +46,11 @@ pub fn sum_steps(
     Ok(pass)
 }
 
+/// How many copies of the weights [`sum_steps`] makes.
+pub fn pass_copies(data: &Dataset) -> usize {
+    stripes(data).len() + 1
+}
+
 /// The split depends on the data alone, so that the sum does not depend on the threads. Each
 /// stripe has its own copy of the weights, and gets enough work to repay it.
 fn stripes(data: &Dataset) -> Vec<Range<usize>> {

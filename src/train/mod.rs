@@ -30,7 +30,7 @@ mod trainer;
 mod warm_start;
 
 pub use algorithm::{Algorithm, AlgorithmName};
-pub use dataset::{Dataset, Encoding, Example, MemoryBudget};
+pub use dataset::{Dataset, Encoding, Example, MakeRoom, MemoryBudget, Reservation, Shortage};
 pub use driver::{EarlyStopping, Outcome, drive};
 pub use fitted::Fitted;
 pub use loss::Loss;

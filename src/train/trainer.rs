@@ -1,7 +1,7 @@
 //! An algorithm that has been set up for some data.
 
 use super::step::Totals;
-use super::{Goal, Loss, Observer, Random};
+use super::{Goal, Loss, Observer, Random, Reservation};
 use crate::error::Result;
 use crate::model::Planes;
 
@@ -56,10 +56,21 @@ pub struct Plan<'a> {
     pub gain: f64,
     /// A run that ends with a higher loss has diverged.
     pub highest_loss: f64,
+    /// Memory that the trainer needs beyond the usual few copies of the weights.
+    pub reservation: Option<Reservation>,
 }
 
 impl<'a> Plan<'a> {
     pub fn new(trainer: Box<dyn Trainer + 'a>, goal: Goal, average: Average) -> Self {
-        Self { trainer, goal, average, loss: None, l2: 0.0, gain: 1.0, highest_loss: f64::MAX }
+        Self {
+            trainer,
+            goal,
+            average,
+            loss: None,
+            l2: 0.0,
+            gain: 1.0,
+            highest_loss: f64::MAX,
+            reservation: None,
+        }
     }
 }

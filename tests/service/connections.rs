@@ -1,10 +1,11 @@
 //! What one call, or one signal, must not do to the others.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use perceptd::client::{Client, Credentials};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use serde_json::json;
+use tonic::Code;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
@@ -35,38 +36,6 @@ fn cancelling_many_calls_at_once_ends_only_those() {
     drop(messages);
     server.runtime.block_on(upload).unwrap().unwrap();
     assert_eq!(server.model(&model)["rows"], 4);
-}
-
-#[test]
-#[ignore = "needs strace"]
-fn callers_that_wait_for_one_model_do_not_stall_another() {
-    let server = Server::start();
-    let [slow, other] = [(); 2].map(|()| server.empty_model());
-    server.learn(&slow, and());
-    let mut strace = Command::new("strace");
-    strace.args(["-f", "-o", "/dev/null", "-e", "inject=fdatasync:delay_enter=30s"]);
-    let strace = strace.args(["-p", &server.id().to_string()]).stderr(Stdio::piped());
-    let mut strace = strace.spawn().unwrap();
-    let mut notes = BufReader::new(strace.stderr.take().unwrap()).lines();
-    assert_mentions(&notes.next().unwrap().unwrap(), &["attached"]);
-    std::thread::spawn(move || notes.count());
-
-    let learn = |_| {
-        let (messages, call) = server.begin("Learn");
-        messages.send(json!({"model": slow, "rows": and()})).unwrap();
-        call
-    };
-    let calls: Vec<_> = (0..700).map(learn).collect();
-    std::thread::sleep(Duration::from_secs(2));
-    server.model(&other);
-
-    assert!(calls.iter().all(|call| !call.is_finished()));
-    strace.kill().unwrap();
-    strace.wait().unwrap();
-    for call in calls {
-        server.runtime.block_on(call).unwrap().unwrap();
-    }
-    assert_eq!(server.model(&slow)["learnedSamples"], 4 * 701);
 }
 
 #[test]
@@ -124,4 +93,64 @@ fn the_inference_service_has_its_own_health() {
     let health = server.runtime.block_on(HealthClient::new(server.channel.clone()).check(request));
 
     assert_eq!(health.unwrap().into_inner().status(), ServingStatus::Serving);
+}
+
+#[test]
+fn a_connection_past_the_limit_is_told_so_and_the_others_go_on() {
+    let server = Server::with_flags(&["--limit", "connections=2"]);
+    let model = server.empty_model();
+    let connect =
+        || server.runtime.block_on(Client::connect(&server.address, Credentials::default()));
+    let find = |client: &Client| server.runtime.block_on(client.find_model(&model));
+    let second = connect().unwrap();
+    find(&second).unwrap();
+
+    let refusal = find(&connect().unwrap()).unwrap_err();
+
+    assert_eq!(refusal.code(), Code::ResourceExhausted);
+    assert_mentions(refusal.message(), &["`connections`"]);
+    server.model(&model);
+    drop(second);
+    eventually(|| connect().is_ok_and(|client| find(&client).is_ok()));
+}
+
+fn set_open_files(server: &Server, most: Option<u64>) {
+    let limit = Rlimit { current: most, ..getrlimit(Resource::Nofile) };
+    prlimit(Pid::from_raw(server.id() as i32), Resource::Nofile, limit).unwrap();
+}
+
+#[test]
+fn without_file_descriptors_calls_are_refused_clearly_and_jobs_wait() {
+    let mut server = Server::start();
+    let [model, unwanted] = [(); 2].map(|()| server.model_with(and()));
+    set_open_files(&server, Some(0));
+
+    assert_refused(server.try_add(&model, and()), Code::ResourceExhausted, &["files"]);
+    let job = server.try_start(&model, raw("PERCEPTRON", json!({}))).unwrap();
+    assert!(server.watch(&job).any(|event| event.to_string().contains("short of memory or files")));
+    set_open_files(&server, getrlimit(Resource::Nofile).current);
+    assert_eq!(server.wait(&job).job["state"], "JOB_STATE_SUCCEEDED");
+
+    // The rewrite that this owes is tried at shutdown.
+    server.call("DeleteModel", json!({"name": unwanted}));
+    set_open_files(&server, Some(0));
+    assert!(server.terminate().success());
+    assert!(!server.data_dir().join("sled.new").exists());
+    server.restart();
+    assert_eq!(server.accuracy(&model, and()), 1.0);
+}
+
+#[test]
+fn commands_reach_a_server_whose_socket_has_a_long_path() {
+    let shell = Shell::new();
+    let data_dir = shell.0.path().join("d".repeat(200));
+    let line = format!("serve --listen 127.0.0.1:0 --data-dir {}", data_dir.display());
+    let mut server = shell.command(&line).spawn().unwrap();
+    eventually(|| data_dir.join("socket").exists());
+
+    let listed = shell.command(&format!("models list --data-dir {}", data_dir.display())).status();
+
+    server.kill().unwrap();
+    server.wait().unwrap();
+    assert!(listed.unwrap().success());
 }

@@ -114,6 +114,31 @@ fn a_deletion_and_its_rewrite_lose_nothing_else_after_any_interruption() {
     for_each_interruption(|data_dir| copy(&shell, data_dir), line, again, check);
 }
 
+#[test]
+#[ignore = "needs strace"]
+fn weights_that_take_several_commits_are_whole_or_absent_after_any_interruption() {
+    let (source, shell) = (Server::start(), Shell::new());
+    let (model, weights) = (source.empty_model(), Random::new(1).vector(150_000));
+    source.call("SetWeights", json!({"model": model, "planes": [{"weights": weights}]}));
+    shell.run(&format!("export {model} file --server {}", source.address));
+    let strongest = json!({"model": "large", "top": 5});
+    let expected = source.call("GetWeights", merged(strongest.clone(), json!({"model": model})));
+
+    let line = format!("import large {}", shell.0.path().join("file").display());
+    let check = |server: &Server| match server.try_call("GetWeights", strongest.clone()) {
+        Ok(found) => assert_eq!(found, expected),
+        Err(status) => {
+            assert_eq!(status.code(), tonic::Code::NotFound, "{status}");
+            // What was left of it has been collected, or a backup would hold it.
+            shell.run(&format!("backup backup --server {}", server.address));
+            let backup = shell.0.path().join("backup");
+            assert!(fs::metadata(&backup).unwrap().len() < 4096);
+            fs::remove_file(backup).unwrap();
+        }
+    };
+    for_each_interruption(|_| {}, &line, |_| {}, check);
+}
+
 fn with_a_secret() -> Shell {
     let shell = Shell::new();
     shell.write("secret.csv", "text,label\nxylophone lessons,a\nsomething else,b\n");

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use futures_util::stream;
+use perceptd::client::Client;
 use perceptd::proto::{self as pb, prediction_service_client::PredictionServiceClient};
+use perceptd::server::{self, Config, Listener};
 use serde_json::{Value, json};
 use tonic::codec::CompressionEncoding::Gzip;
 use tonic::{Code, Status};
@@ -204,7 +206,7 @@ fn a_small_message_cannot_unpack_into_a_large_one() {
 #[test]
 fn a_limit_that_does_not_exist_or_is_no_number_is_explained() {
     for (setting, phrase) in
-        [("memory=1", "job-memory"), ("jobs=many", "a number"), ("text=1TiB", "at most")]
+        [("ram=1", "job-memory"), ("jobs=many", "a number"), ("text=1TiB", "at most")]
     {
         let output =
             Shell::new().command(&format!("models list --limit {setting}")).output().unwrap();
@@ -235,5 +237,27 @@ fn a_job_learns_the_same_bits_whatever_its_memory() {
             )
         });
         assert!(roomy == tight && roomy == none, "{spec}");
+    }
+}
+
+#[tokio::test]
+async fn two_servers_in_one_process_have_their_own_limits() {
+    let mut outcomes = Vec::new();
+    for most_classes in [2, 3] {
+        let (folder, (ours, theirs)) = (tempfile::tempdir().unwrap(), tokio::io::duplex(1 << 16));
+        let mut config = Config::new(folder.path());
+        config.limits.set("classes", most_classes).unwrap();
+        let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+        let shutdown = async { drop(stopped.await) };
+        let running = server::start(config, Listener::InProcess(theirs), shutdown).await.unwrap();
+        outcomes.push((Client::over(ours).await.unwrap(), stop, running, folder));
+    }
+
+    for ((client, stop, running, _folder), is_allowed) in outcomes.into_iter().zip([false, true]) {
+        let labels = ["a", "b", "c"].map(String::from).into();
+        let request = pb::CreateModelRequest { name: "m".into(), labels, ..Default::default() };
+        assert_eq!(client.models().create_model(request).await.is_ok(), is_allowed);
+        drop((client, stop));
+        running.await.unwrap();
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::ModelInferRequest;
 use super::model_metadata_response::TensorMetadata;
 use super::tensor::{Elements, Tensor};
-use crate::data::{Batch, Column, Kind, Numbers, SparseRows, Values, limits, with_numbers};
+use crate::data::{Batch, Column, Kind, Limits, Numbers, SparseRows, Values, with_numbers};
 use crate::error::{Invalid, Result, list_quoted, refuse};
 use crate::service::{Rows, Signature};
 
@@ -25,10 +25,10 @@ impl Signature {
 }
 
 impl ModelInferRequest {
-    pub(crate) fn take_rows(&mut self, signature: &Signature) -> Result<Rows> {
+    pub(crate) fn take_rows(&mut self, signature: &Signature, limits: &Limits) -> Result<Rows> {
         let (inputs, raw) =
             (std::mem::take(&mut self.inputs), std::mem::take(&mut self.raw_input_contents));
-        limits::COLUMNS.check(inputs.len())?;
+        limits.columns.check(inputs.len())?;
         if inputs.is_empty() || ![0, inputs.len()].contains(&raw.len()) {
             refuse!(Invalid::field(
                 "inputs",
@@ -58,7 +58,7 @@ impl ModelInferRequest {
                 ));
             }
         }
-        let batch = Batch::new(row_count.unwrap_or(0), columns, None, None)?;
+        let batch = Batch::new(row_count.unwrap_or(0), columns, None, None, limits)?;
         Ok(Rows { is_table: batch.rows() > 0, batch, named: Default::default() })
     }
 }

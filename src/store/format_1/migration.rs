@@ -8,10 +8,11 @@ use std::time::SystemTime;
 use super::predictor::Predictor;
 use super::records as old;
 use crate::error::{Error, Result};
+use crate::store::change::BATCH_CHUNKS;
 use crate::store::codec::FORMAT;
 use crate::store::directory::{Directory, segment_path};
 use crate::store::{
-    Change, Database, Log, LogEntry, ModelRecord, ModelTables, Table, UploadRecord,
+    Change, Database, Log, LogEntry, ModelRecord, ModelTables, Receipt, Table, UploadRecord,
 };
 
 pub fn migrate(records: &Database, directory: &Directory) -> Result<()> {
@@ -30,6 +31,7 @@ pub fn migrate(records: &Database, directory: &Directory) -> Result<()> {
             migration.version(number)?;
         }
         migration.jobs()?;
+        unless_damaged(migration.learn_receipts().map(Some))?;
     }
     let mut change = Change::default();
     change.put(marker(), &SystemTime::now())?;
@@ -113,6 +115,27 @@ impl Migration<'_> {
         }
         change.put(key, &version)?;
         self.records.commit(change)
+    }
+
+    /// They have no dates, so their time begins now.
+    fn learn_receipts(&self) -> Result<()> {
+        let undated = self.tables.bulk::<u128, u64>(b"L");
+        let (mut change, mut previous) = (Change::default(), None);
+        for moved in 1.. {
+            let Some(request) = self.records.next_id(&undated, previous)? else { break };
+            let request = u128::from_be_bytes(request);
+            if let Some(content) = self.records.get(&undated.at(request))? {
+                change.put_receipt(self.tables, Receipt { request, content }, SystemTime::now())?;
+            }
+            previous = Some(request);
+            if moved % (16 * BATCH_CHUNKS) == 0 {
+                self.records.commit(std::mem::take(&mut change))?;
+            }
+        }
+        if previous.is_some() {
+            change.clear(undated);
+        }
+        self.records.commit_unless_empty(change)
     }
 
     fn jobs(&self) -> Result<()> {

@@ -18,7 +18,7 @@ pub struct Predictor {
     encoder: Encoder,
     classes: Vec<String>,
     pub column_order: Arc<Vec<String>>,
-    planes: Planes,
+    planes: WholePlanes,
     gain: f64,
     probabilities: Option<Calibration>,
     threshold: f64,
@@ -39,20 +39,38 @@ struct Optimiser {
     #[serde(rename = "bias_stiffness")]
     bias_curvature: f64,
     usual_weight: f64,
-    squares: Option<Planes>,
+    squares: Option<WholePlanes>,
+}
+
+#[derive(Deserialize)]
+struct WholePlanes {
+    #[serde(with = "plain")]
+    dense: Vec<f32>,
+    #[serde(with = "plain")]
+    sparse: Vec<f32>,
+    #[serde(with = "plain")]
+    biases: Vec<f64>,
+}
+
+impl WholePlanes {
+    fn convert(self) -> Result<Planes, &'static str> {
+        let Self { dense, sparse, biases } = self;
+        Planes::from_whole(dense, sparse, biases)
+    }
 }
 
 impl Predictor {
     /// `training` is how its version was made, if that is known.
     pub fn convert(self, training: Option<&Training>) -> Result<Learner, &'static str> {
-        let optimiser = self.optimiser;
+        let mut optimiser = self.optimiser;
+        let squares = optimiser.squares.take().map(WholePlanes::convert).transpose()?;
         let multiclass =
             if optimiser.is_joint { Multiclass::Softmax } else { Multiclass::OneVsRest };
         let head = Head::new(self.classes, multiclass);
         let mut predictor = model::Predictor {
             encoder: Arc::new(self.encoder.convert()?),
             head,
-            planes: self.planes,
+            planes: self.planes.convert()?,
             gain: self.gain,
             calibration: self.probabilities,
             threshold: self.threshold,
@@ -80,8 +98,7 @@ impl Predictor {
         if !fitted.is_sound() {
             return Err("its parts do not fit together");
         }
-        let optimiser =
-            optimiser.squares.map(|squares| live::Optimiser::resuming(&fitted, squares));
+        let optimiser = squares.map(|squares| live::Optimiser::resuming(&fitted, squares));
         Ok(Learner { fitted, optimiser })
     }
 }

@@ -12,7 +12,8 @@ use super::spec::Spec;
 use crate::data::{FileLayout, Role, Schema};
 use crate::live::{self, LearnSpec, Learner, Progress};
 use crate::metrics::Metrics;
-use crate::store::records::{self, JobPlace, JobState, LogMark, LogRecord, RequestId};
+use crate::store::records::{self, JobPlace, JobState, RequestId};
+use crate::store::{LogMark, LogRecord};
 
 #[derive(Deserialize)]
 pub struct Training {

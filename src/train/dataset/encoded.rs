@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::shard::Annotation;
 use super::shards::Shards;
 use super::{Encoding, Example, Examples, MemoryBudget};
-use crate::data::{Samples, limits};
+use crate::data::Samples;
 use crate::error::{Error, Invalid, Result, refuse};
-use crate::kernel::Widths;
+use crate::kernel::{Matrix, Widths};
 use crate::model::{Head, Planes};
 use crate::train::{ClassWeights, Loss};
 
@@ -50,7 +50,7 @@ impl Dataset {
     ) -> Result<Self> {
         let rows = samples.rows();
         let widths = encoding.encoder.widths();
-        limits::JOB_NUMBERS.check(rows * (widths.dense + 1))?;
+        budget.limits.job_numbers.check(rows * (widths.dense + 1))?;
         if u32::try_from(rows).is_err() {
             refuse!(Error::OverLimit(format!(
                 "a job takes at most {} rows; train on fewer uploads",
@@ -128,6 +128,11 @@ impl Dataset {
             self.mean_targets = of_planes.iter().map(mean_sign).collect();
         }
         Ok(())
+    }
+
+    /// How much memory one copy of the weights takes.
+    pub fn weight_bytes(&self) -> usize {
+        Matrix::bytes_for(self.head.planes(), self.widths)
     }
 
     pub fn mean_weight(&self) -> f64 {

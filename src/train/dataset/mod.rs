@@ -6,6 +6,6 @@ mod shard;
 mod shards;
 mod spill;
 
-pub use budget::MemoryBudget;
+pub use budget::{MakeRoom, MemoryBudget, Reservation, Shortage};
 pub use encoded::Dataset;
 pub use shard::{Encoding, Example, Examples, Shard};

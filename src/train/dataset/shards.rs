@@ -73,7 +73,7 @@ impl Shards {
     ) -> Result<(Option<Resident>, usize)> {
         let widths = encoding.encoder.widths();
         let dense_bytes = rows.len() * (size_of::<Annotation>() + widths.dense * size_of::<f32>());
-        let mut reservation = budget.reserve(dense_bytes);
+        let mut reservation = budget.reserve_rows(dense_bytes);
         let mut shard =
             Shard::new(widths.dense, if reservation.is_some() { rows.len() } else { 0 });
         let mut next_spilled_row = rows.start;
@@ -81,7 +81,7 @@ impl Shards {
         let mut append = |batch: &Batch| -> Result<()> {
             shard.append(batch, encoding)?;
             let bytes = dense_bytes + shard.features.sparse_bytes_like(rows.len());
-            if reservation.as_mut().is_some_and(|reservation| reservation.grow_to(bytes)) {
+            if reservation.as_mut().is_some_and(|held| budget.grow_rows(held, bytes)) {
                 shard.features.reserve_like(rows.len());
                 return Ok(());
             }

@@ -7,9 +7,8 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use super::{Parameters, Setup};
-use crate::data::limits;
 use crate::error::{Invalid, Result};
-use crate::train::full_batch::{FullBatch, sum_steps};
+use crate::train::full_batch::{FullBatch, pass_copies, sum_steps};
 use crate::train::mini_batch::MiniBatch;
 use crate::train::online::Online;
 use crate::train::rule::GradientDescent;
@@ -53,6 +52,11 @@ impl Parameters for AdalineParameters {
         let data = setup.data;
         let batch_size =
             self.batch_size.map(|size| size.get() as usize).filter(|&size| size < data.rows);
+        let row_bytes = 8 * (data.values / data.rows) + 12 * data.head.planes() + 64;
+        let batch_bytes = batch_size.filter(|&size| size > 1).map_or(0, |size| size * row_bytes);
+        setup.budget.limits.job_memory.check(batch_bytes)?;
+        let reservation =
+            setup.budget.reserve(batch_bytes + pass_copies(data) * data.weight_bytes())?;
         let rate = match (self.learning_rate, batch_size) {
             (Some(rate), _) => rate.get(),
             (None, None) => largest_eigenvalue(&setup)?.recip(),
@@ -75,14 +79,11 @@ impl Parameters for AdalineParameters {
         let trainer: Box<dyn Trainer> = match batch_size {
             None => Box::new(FullBatch::new(rule, data, start, average.is_possible())),
             Some(1) => Box::new(Online::new(rule, data, start, average.is_possible())),
-            Some(size) => {
-                let row_bytes = 8 * (data.values / data.rows) + 12 * start.count() + 64;
-                limits::JOB_MEMORY.check(size * row_bytes)?;
-                Box::new(MiniBatch::new(rule, data, start, average.is_possible(), size))
-            }
+            Some(size) => Box::new(MiniBatch::new(rule, data, start, average.is_possible(), size)),
         };
         let goal = Goal::LeastLoss { tolerance: self.tolerance.map(NonNegative::get) };
-        Ok(Plan { loss: Some(Loss::Squared), highest_loss, ..Plan::new(trainer, goal, average) })
+        let plan = Plan { reservation: Some(reservation), ..Plan::new(trainer, goal, average) };
+        Ok(Plan { loss: Some(Loss::Squared), highest_loss, ..plan })
     }
 
     fn set_average(&mut self, average: bool) {

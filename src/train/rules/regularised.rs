@@ -36,7 +36,7 @@ impl SolverParameters {
         let l2 = self.l2.get_or_insert(Positive(1.0)).get();
         let tolerance = self.tolerance.get_or_insert(NonNegative(1e-4)).get();
         let problem = Problem { loss, is_softmax: setup.is_softmax, l2, tolerance };
-        let trainer = solver(problem, setup.data, None)?;
+        let trainer = solver(problem, setup.data, None, setup.budget)?;
         Ok(Plan { loss: Some(loss), l2, ..Plan::new(trainer, Goal::Solution, Average::Never) })
     }
 }

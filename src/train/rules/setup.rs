@@ -5,7 +5,7 @@ use crate::model::Planes;
 use crate::train::online::Online;
 use crate::train::rule::Rule;
 use crate::train::trainer::{Average, Plan};
-use crate::train::{Dataset, Goal, Observer, Positive, Schedule, Settings};
+use crate::train::{Dataset, Goal, MemoryBudget, Observer, Positive, Schedule, Settings};
 
 pub trait Parameters: Sized {
     const REGRESSES: bool;
@@ -34,6 +34,7 @@ pub struct Setup<'a, 's> {
     /// If the spec gives one.
     pub start: Option<Planes>,
     pub schedule: &'s mut Schedule,
+    pub budget: &'a MemoryBudget,
     pub observer: &'a dyn Observer,
 }
 

@@ -5,8 +5,8 @@ use super::dual::dual_solver;
 use super::lbfgs::Lbfgs;
 use crate::error::Result;
 use crate::model::Planes;
-use crate::train::Dataset;
 use crate::train::trainer::Trainer;
+use crate::train::{Dataset, MemoryBudget};
 
 /// The dual keeps a variable for each row and plane.
 const MOST_DUAL_VARIABLES: usize = 1 << 26;
@@ -16,6 +16,7 @@ pub fn solver<'a>(
     problem: Problem,
     data: &'a Dataset,
     near: Option<&Planes>,
+    budget: &MemoryBudget,
 ) -> Result<Box<dyn Trainer + 'a>> {
     // Coordinate steps are long when the penalty outweighs one row's curvature, or when rows share
     // few features, as texts do.
@@ -25,11 +26,7 @@ pub fn solver<'a>(
     let is_well_conditioned = row_curvature / problem.l2 <= if is_wide { 1e4 } else { 4.0 };
     let is_small = data.rows * data.head.planes() <= MOST_DUAL_VARIABLES;
     if data.widths.sparse > 0 && is_small && is_well_conditioned {
-        return Ok(dual_solver(problem, data));
+        return dual_solver(problem, data, budget);
     }
-    let start = match near {
-        Some(planes) => planes.clone(),
-        None => data.constant_planes(problem.loss, problem.is_softmax),
-    };
-    Ok(Box::new(Lbfgs::new(problem, data, start)?))
+    Ok(Box::new(Lbfgs::new(problem, data, near, budget)?))
 }

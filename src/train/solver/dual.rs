@@ -16,16 +16,26 @@ use crate::train::rule::{Rule, softmax_gradients};
 use crate::train::step::{Step, Totals};
 use crate::train::stepper::Stepper;
 use crate::train::trainer::Trainer;
-use crate::train::{Dataset, Example, Loss, Observer, PlaneRule, Random};
+use crate::train::{
+    Dataset, Example, Loss, MemoryBudget, Observer, PlaneRule, Random, Reservation,
+};
 
 const LEAST_CURVATURE: f64 = 1e-12;
 
-pub fn dual_solver<'a>(problem: Problem, data: &'a Dataset) -> Box<dyn Trainer + 'a> {
+pub fn dual_solver<'a>(
+    problem: Problem,
+    data: &'a Dataset,
+    budget: &MemoryBudget,
+) -> Result<Box<dyn Trainer + 'a>> {
+    // Threads that share out the planes need a third copy to join them.
+    let copies = if problem.is_softmax { 2 } else { 3 };
+    let dual_bytes = data.rows * data.head.planes() * size_of::<f32>();
+    let reservation = budget.reserve(copies * data.weight_bytes() + dual_bytes)?;
     let coordinate = Coordinate { problem, bias_scale: 0.1 * data.mean_squared_norm.max(1e-6) };
     if problem.is_softmax {
-        Box::new(Dual::new(SoftmaxCoordinate(coordinate), coordinate, data))
+        Ok(Box::new(Dual::new(SoftmaxCoordinate(coordinate), coordinate, data, reservation)))
     } else {
-        Box::new(Dual::new(coordinate, coordinate, data))
+        Ok(Box::new(Dual::new(coordinate, coordinate, data, reservation)))
     }
 }
 
@@ -34,10 +44,11 @@ struct Dual<'a, R> {
     online: Online<'a, R>,
     anchors: Vec<f64>,
     is_solved: bool,
+    _reservation: Reservation,
 }
 
 impl<'a, R: Rule> Dual<'a, R> {
-    fn new(rule: R, coordinate: Coordinate, data: &'a Dataset) -> Self {
+    fn new(rule: R, coordinate: Coordinate, data: &'a Dataset, _reservation: Reservation) -> Self {
         let start = data.constant_planes(coordinate.problem.loss, coordinate.problem.is_softmax);
         let anchors = start.biases.clone();
         Self {
@@ -45,6 +56,7 @@ impl<'a, R: Rule> Dual<'a, R> {
             online: Online::new(rule, data, start, false),
             anchors,
             is_solved: false,
+            _reservation,
         }
     }
 }

@@ -6,11 +6,11 @@ use std::collections::VecDeque;
 use super::Problem;
 use crate::error::Result;
 use crate::model::Planes;
-use crate::train::full_batch::{Pass, sum_steps};
+use crate::train::full_batch::{Pass, pass_copies, sum_steps};
 use crate::train::rule::{GradientDescent, SoftmaxDescent};
 use crate::train::step::Totals;
 use crate::train::trainer::Trainer;
-use crate::train::{Dataset, Observer, Random};
+use crate::train::{Dataset, MemoryBudget, Observer, Random, Reservation};
 
 /// It has converged when this many iterations together gain less than the tolerance allows.
 const WINDOW: usize = 8;
@@ -27,6 +27,7 @@ pub struct Lbfgs<'a> {
     history: VecDeque<Correction>,
     objectives: Vec<f64>,
     is_solved: bool,
+    _reservation: Reservation,
 }
 
 /// The objective at some planes, and minus its gradient there.
@@ -43,7 +44,20 @@ struct Correction {
 }
 
 impl<'a> Lbfgs<'a> {
-    pub fn new(problem: Problem, data: &'a Dataset, planes: Planes) -> Result<Self> {
+    pub fn new(
+        problem: Problem,
+        data: &'a Dataset,
+        near: Option<&Planes>,
+        budget: &MemoryBudget,
+    ) -> Result<Self> {
+        // A line search has the planes, the gradient, the preconditioner, a direction and a trial.
+        let history = history_length(data.weight_bytes() / size_of::<f32>());
+        let copies = 5 + 2 * history + pass_copies(data);
+        let _reservation = budget.reserve(copies * data.weight_bytes())?;
+        let planes = match near {
+            Some(planes) => planes.clone(),
+            None => data.constant_planes(problem.loss, problem.is_softmax),
+        };
         Ok(Self {
             problem,
             data,
@@ -53,6 +67,7 @@ impl<'a> Lbfgs<'a> {
             history: VecDeque::new(),
             objectives: Vec::new(),
             is_solved: false,
+            _reservation,
         })
     }
 
@@ -161,7 +176,7 @@ impl Trainer for Lbfgs<'_> {
         let product = step.dot(&gradient_change);
         if product > 0.0 {
             self.history.push_front(Correction { step, gradient_change, product });
-            self.history.truncate(((1 << 25) / planes.matrix.flat().len()).clamp(3, 10));
+            self.history.truncate(history_length(planes.matrix.flat().len()));
         }
         self.planes = planes;
         self.objectives.push(before.totals.loss);
@@ -176,6 +191,10 @@ impl Trainer for Lbfgs<'_> {
     fn planes(&mut self, _average: bool) -> Planes {
         self.planes.clone()
     }
+}
+
+fn history_length(weights: usize) -> usize {
+    ((1 << 25) / weights.max(1)).clamp(3, 10)
 }
 
 fn preconditioner(problem: Problem, data: &Dataset) -> Result<Planes> {

@@ -21,6 +21,7 @@ impl Shell {
         let mut command = Command::new(env!("CARGO_BIN_EXE_perceptd"));
         command.args(line.split(' ')).current_dir(self.0.path());
         command
+            .env("XDG_STATE_HOME", self.0.path().join("state"))
             .env_remove("PERCEPTD_TOKEN")
             .env_remove("PERCEPTD_SERVER")
             .env_remove("PERCEPTD_DATA_DIR");

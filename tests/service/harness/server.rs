@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 use tonic::Status;
 use tonic::transport::Channel;
 
-use super::{Shell, items, number, numbers, rpc};
+use super::{Shell, eventually, items, number, numbers, rpc};
 
 pub struct Server {
     process: Child,
@@ -136,6 +136,16 @@ impl Server {
             .args(["-c", &format!("kill -{name} {}", self.process.id())])
             .status()
             .unwrap();
+        if name == "STOP" {
+            eventually(|| self.is_stopped());
+        }
+    }
+
+    fn is_stopped(&self) -> bool {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.id())).unwrap();
+        let mut states =
+            threads.flat_map(|thread| std::fs::read_to_string(thread?.path().join("stat")));
+        states.all(|state| state.contains(") T "))
     }
 
     pub fn terminate(&mut self) -> ExitStatus {

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.rpc import error_details_pb2, status_pb2
 
 from .errors import InvalidInput, PerceptdError
 
@@ -41,6 +42,19 @@ OPTIONS = [
 
 def message_class(name: str) -> Any:
     return message_factory.GetMessageClass(POOL.FindMessageTypeByName(f"perceptd.v1.{name}"))
+
+
+def row_at_fault(error: grpc.RpcError) -> int | None:
+    """The row that the `BadRequest` detail names, counted from 1."""
+    trailers = dict(error.trailing_metadata() or ())
+    status = status_pb2.Status.FromString(trailers.get("grpc-status-details-bin", b""))
+    bad_request = error_details_pb2.BadRequest()
+    for detail in status.details:
+        detail.Unpack(bad_request)
+    for violation in bad_request.field_violations:
+        if path := re.match(r"rows\[(\d+)\]\.", violation.field):
+            return int(path[1]) + 1
+    return None
 
 
 class Connection:
@@ -136,4 +150,7 @@ class Connection:
         if code == "UNAVAILABLE":
             return PerceptdError(f"cannot reach perceptd at {self._address}: {message}", code)
         self._has_connected = True
-        return (InvalidInput if code == "INVALID_ARGUMENT" else PerceptdError)(message, code)
+        if code != "INVALID_ARGUMENT":
+            return PerceptdError(message, code)
+        row = row_at_fault(error)
+        return InvalidInput(message.removeprefix(f"row {row}, "), code, row)

@@ -1,23 +1,25 @@
 """What calls raise."""
 
-import re
-
 
 class PerceptdError(Exception):
-    """A call failed. `code` is the name of its gRPC status, such as "NOT_FOUND"."""
+    """A call failed. `code` is the name of its gRPC status, such as "NOT_FOUND".
 
-    def __init__(self, message: str, code: str = "UNKNOWN") -> None:
-        super().__init__(message)
+    `row` is the row at fault, counted from 1, if there is one. `fault` is the message without it.
+    """
+
+    def __init__(self, message: str, code: str = "UNKNOWN", row: int | None = None) -> None:
+        super().__init__(message if row is None else f"row {row}, {message}")
         self.code = code
+        self.row = row
+        self.fault = message
 
     def after_rows(self, earlier: int) -> "PerceptdError":
         """The same error, for a chunk that came after some rows."""
-        message = re.sub(r"^row (\d+)", lambda row: f"row {int(row[1]) + earlier}", str(self))
-        return type(self)(message, self.code)
+        return type(self)(self.fault, self.code, None if self.row is None else self.row + earlier)
 
 
 class InvalidInput(PerceptdError, ValueError):
-    """The rows or the settings were refused. Rows are counted from 1."""
+    """The rows or the settings were refused."""
 
 
 class JobFailed(PerceptdError):

@@ -5,6 +5,7 @@ import pickle
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -90,7 +91,8 @@ class Partitions:
         def store(batches: Iterable[Any]) -> Iterator[Any]:
             task = TaskContext.get()
             assert task is not None
-            Partition(sidecars, task.partitionId()).store(layout, picker(), batches)
+            with without_row_numbers():
+                Partition(sidecars, task.partitionId()).store(layout, picker(), batches)
             yield from ()
 
         self.sidecars = sidecars
@@ -121,11 +123,21 @@ def visit_if_stored(
     list(storing)
     sidecars.connect().close()
     if (partition := Partition(sidecars, number)).picked.exists():
-        yield number, work(partition)
+        with without_row_numbers():
+            yield number, work(partition)
+
+
+@contextmanager
+def without_row_numbers() -> Iterator[None]:
+    """A row's place in a partition means nothing to the user."""
+    try:
+        yield
+    except errors.PerceptdError as error:
+        raise type(error)(error.fault, error.code) from None
 
 
 def own_error(failure: Exception) -> Exception | None:
     """An executor's error, without the pages of tracebacks that Spark wraps it in."""
-    ours = r"^(?:perceptd\.errors\.(\w+)|ValueError(?=: column )): (?:row \d+, )?(.*)"
+    ours = r"^(?:perceptd\.errors\.(\w+)|ValueError(?=: column )): (.*)"
     found = re.search(ours, str(failure), re.MULTILINE)
     return found and getattr(errors, found[1] or "InvalidInput")(found[2])

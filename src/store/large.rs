@@ -1,0 +1,208 @@
+//! Weights and checkpoints, which are written and read as a stream of chunks and never held twice.
+//!
+//! Their chunks are committed in batches, under a marker that calls them garbage. The commit of the
+//! record that names the value removes the marker.
+
+use std::io::{self, Read, Write};
+
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_bytes::ByteBuf;
+use sled::IVec;
+
+use super::change::{BATCH_CHUNKS, CHUNK_BYTES, Change, Staged};
+use super::codec;
+use super::database::Database;
+use super::keys::{Key, Table, chunk_key, past};
+use super::shared::Staging;
+use crate::error::{Error, Result};
+use crate::features::blocks::with_most_indices;
+
+const BATCH_BYTES: usize = BATCH_CHUNKS * CHUNK_BYTES;
+
+impl Database {
+    /// A value of up to one batch takes no commit of its own. A larger one is refused at once if
+    /// the disk has no room for `about_bytes`.
+    pub fn stage<T: Serialize>(
+        &self,
+        key: Key<T>,
+        value: &T,
+        about_bytes: usize,
+    ) -> Result<Staged> {
+        let staging = Staging::begin(&self.shared, key.bytes);
+        // A version that failed to be stored leaves its number to the next.
+        while self.get(&Table::garbage().marker(&staging.key))?.is_some() {
+            self.commit(Change::collecting(staging.key.clone()))?;
+        }
+        let staged = Staged { staging, chunks_written: 0, rest: Vec::new() };
+        let mut writer = ChunkWriter { database: self, staged, about_bytes, fault: None };
+        let written = codec::write(value, &mut writer);
+        writer.fault.map_or(written, Err)?;
+        Ok(writer.staged)
+    }
+
+    /// How many bytes a value has, or 0 if there is none.
+    pub fn length<T>(&self, key: &Key<T>) -> Result<usize> {
+        let last = self.shared.tree()?.last_before(&past(&key.bytes))?;
+        let Some((last_key, chunk)) = last else { return Ok(0) };
+        let Some(Ok(number)) = last_key.strip_prefix(&key.bytes[..]).map(<[u8; 4]>::try_from)
+        else {
+            return Ok(0);
+        };
+        Ok(u32::from_be_bytes(number) as usize * CHUNK_BYTES + chunk.len())
+    }
+
+    /// A value that is removed meanwhile reads as damaged.
+    pub fn load<T: DeserializeOwned>(&self, key: &Key<T>) -> Result<T> {
+        self.load_as(key)
+    }
+
+    /// Reads a value through without keeping it.
+    pub fn verify<T>(&self, key: &Key<T>) -> Result<()> {
+        self.load_as::<T, IgnoredAny>(key).map(drop)
+    }
+
+    fn load_as<T, As: DeserializeOwned>(&self, key: &Key<T>) -> Result<As> {
+        let length = self.length(key)?;
+        if length == 0 {
+            return Err(Error::Damaged("its weights are gone".into()));
+        }
+        let mut reader = ChunkReader {
+            database: self,
+            key: &key.bytes,
+            next_chunk: 0,
+            chunk: io::Cursor::default(),
+            fault: None,
+        };
+        // The checksum comes last, and until then a damaged count must not be believed.
+        let read =
+            with_most_indices(length / size_of::<f32>(), || codec::read(&mut reader, length));
+        reader.fault.map_or(read, Err)
+    }
+}
+
+struct ChunkWriter<'a> {
+    database: &'a Database,
+    staged: Staged,
+    about_bytes: usize,
+    /// The cause of an `io::Error`, which the encoder would turn into text.
+    fault: Option<Error>,
+}
+
+impl ChunkWriter<'_> {
+    fn commit_batch(&mut self) -> Result<()> {
+        let Staged { staging, chunks_written, rest } = &mut self.staged;
+        let mut change = Change::default();
+        if *chunks_written == 0 {
+            self.database.check_room(self.about_bytes)?;
+            change.put(Table::garbage().marker(&staging.key), &ByteBuf::from(&staging.key[..]))?;
+        }
+        let batch = std::mem::replace(rest, Vec::with_capacity(BATCH_BYTES));
+        change.write(staging.key.clone(), *chunks_written, batch);
+        *chunks_written += BATCH_CHUNKS as u32;
+        self.database.commit(change)
+    }
+}
+
+impl Write for ChunkWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.fault.is_none() && self.staged.rest.len() == BATCH_BYTES {
+            self.fault = self.commit_batch().err();
+        }
+        if self.fault.is_some() {
+            return Err(io::ErrorKind::Other.into());
+        }
+        let taken = bytes.len().min(BATCH_BYTES - self.staged.rest.len());
+        self.staged.rest.extend_from_slice(&bytes[..taken]);
+        Ok(taken)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// It gets one chunk at a time, since sled's cache evicts next to nothing during a scan.
+struct ChunkReader<'a> {
+    database: &'a Database,
+    key: &'a [u8],
+    next_chunk: u32,
+    chunk: io::Cursor<IVec>,
+    fault: Option<Error>,
+}
+
+impl ChunkReader<'_> {
+    fn fetch(&mut self) -> Result<()> {
+        let chunk = self.database.shared.tree()?.get(&chunk_key(self.key, self.next_chunk))?;
+        let chunk = chunk.ok_or_else(|| Error::Damaged("some of its weights are gone".into()))?;
+        self.chunk = io::Cursor::new(chunk);
+        self.next_chunk += 1;
+        Ok(())
+    }
+}
+
+impl Read for ChunkReader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.fault.is_none() && self.chunk.position() == self.chunk.get_ref().len() as u64 {
+            self.fault = self.fetch().err();
+        }
+        if self.fault.is_some() {
+            return Err(io::ErrorKind::Other.into());
+        }
+        self.chunk.read(buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::ModelTables;
+
+    fn key() -> Key<ByteBuf> {
+        ModelTables(uuid::Uuid::nil()).bulk::<u32, _>(b"t").at(1)
+    }
+
+    fn value(batches: usize) -> ByteBuf {
+        (0..batches * BATCH_BYTES).map(|at| (at % 251) as u8).collect::<Vec<_>>().into()
+    }
+
+    fn store(database: &Database, value: &ByteBuf) {
+        let mut change = Change::default();
+        change.complete(database.stage(key(), value, 0).unwrap());
+        database.commit(change).unwrap();
+    }
+
+    #[test]
+    fn a_value_is_kept_only_once_a_change_completes_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Database::open(folder.path()).unwrap();
+
+        let staged = database.stage(key(), &value(3), 0).unwrap();
+        database.collect_garbage().unwrap();
+        assert_eq!(database.length(&key()).unwrap(), 3 * BATCH_BYTES);
+        drop(staged);
+        database.collect_garbage().unwrap();
+        assert_eq!(database.length(&key()).unwrap(), 0);
+
+        drop(database.stage(key(), &value(5), 0).unwrap());
+        store(&database, &value(2));
+        database.collect_garbage().unwrap();
+        assert_eq!(database.load(&key()).unwrap(), value(2));
+    }
+
+    #[test]
+    fn a_removed_value_goes_by_itself() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Database::open(folder.path()).unwrap();
+        store(&database, &value(4));
+
+        let mut change = Change::default();
+        change.remove(key());
+        database.commit(change).unwrap();
+        // Each commit takes a batch of garbage with it.
+        (0..5).for_each(|_| database.commit(Change::default()).unwrap());
+
+        assert_eq!(database.length(&key()).unwrap(), 0);
+        assert!(!database.shared.has_garbage_markers());
+    }
+}
