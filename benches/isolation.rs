@@ -67,6 +67,7 @@ async fn main() -> Result<()> {
 
     let memory = measure_memory(directory.path()).await?;
     let server = Server::start(directory.path(), &[])?;
+    server.connect().await?.find_model(SMALL).await?;
     probe_during(&server, "A rewrite of the database", async {
         while directory.path().join("erasure-due").exists() {
             sleep(PACE).await;

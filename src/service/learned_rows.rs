@@ -1,6 +1,6 @@
 //! Listing and deleting learned rows, by date.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -11,10 +11,10 @@ use super::model::Model;
 use super::page::{Page, PageRequest};
 use super::published::Published;
 use super::writer::Edit;
-use super::{live, version_turn};
+use super::{checkpoint, version_turn};
 use crate::data::Summary;
 use crate::error::{Error, Result, refuse};
-use crate::store::{Log, LogRecord, SegmentState, Table};
+use crate::store::{Log, LogEntry, LogRecord, SegmentState, Table};
 
 const DAY_SECONDS: u64 = 24 * 60 * 60;
 
@@ -63,8 +63,10 @@ pub async fn delete(model: &Arc<Model>, times: Range<SystemTime>) -> Result<u64>
             return Ok(0);
         }
         check_unread(model)?;
-        let mut new_log = NewLog::begin(model, old_segment, times)?;
-        new_log.copy(&record.log)?;
+        // The live state keeps what the rows taught it.
+        let settled_bytes = checkpoint::take(turn)?;
+        let mut new_log = NewLog::begin(model, old_segment, times, settled_bytes)?;
+        new_log.copy(&model.record().log)?;
         let rows = turn.finish(|edit| new_log.replace_old(edit))?;
         model.context.prepared.forget(record.id);
         store.erase_segments(&[old_segment])?;
@@ -88,6 +90,10 @@ fn check_unread(model: &Published) -> Result<()> {
 struct NewLog {
     model: Arc<Model>,
     times: Range<SystemTime>,
+    /// Entries beyond this came after the deletion, and stay whatever their time.
+    settled_bytes: u64,
+    /// From `settled_bytes` on, where each entry's end has moved to.
+    moved_ends: HashMap<u64, u64>,
     old: Log,
     old_segment: Uuid,
     old_bytes: u64,
@@ -101,12 +107,19 @@ struct NewLog {
 }
 
 impl NewLog {
-    fn begin(model: &Arc<Model>, old_segment: Uuid, times: Range<SystemTime>) -> Result<Self> {
+    fn begin(
+        model: &Arc<Model>,
+        old_segment: Uuid,
+        times: Range<SystemTime>,
+        settled_bytes: u64,
+    ) -> Result<Self> {
         let old = model.context.store.log(old_segment)?;
         let (new_segment, new) = model.context.store.new_log()?;
         Ok(Self {
             model: model.clone(),
             times,
+            settled_bytes,
+            moved_ends: HashMap::new(),
             old,
             old_segment,
             old_bytes: 0,
@@ -121,35 +134,41 @@ impl NewLog {
 
     /// Goes on to the end of the old log as a record has it.
     fn copy(&mut self, record: &LogRecord) -> Result<()> {
-        let mut bytes = Vec::new();
-        for mut entry in self.old.entries(self.old_bytes..record.bytes)? {
-            if self.times.contains(&entry.time) {
+        for entry in self.old.entries(self.old_bytes..record.bytes)? {
+            self.model.context.monitor.give_way();
+            let old_end = entry.bytes.end;
+            if old_end <= self.settled_bytes && self.times.contains(&entry.time) {
                 self.deleted_rows += entry.row_count();
-                continue;
+            } else {
+                self.append(entry, record)?;
             }
-            let batch = self.old.batch(&entry)?;
-            if !record.is_set_aside(&entry) {
-                self.summary.add(&Summary::of(&batch)?);
+            if old_end >= self.settled_bytes {
+                self.moved_ends.insert(old_end, self.new_bytes);
             }
-            bytes.clear();
-            entry.encode(&batch, self.new_bytes, &mut bytes)?;
-            self.new.write(self.new_bytes, &bytes)?;
-            self.new_bytes = entry.bytes.end;
         }
         self.old_bytes = record.bytes;
         self.new.sync()
     }
 
+    fn append(&mut self, mut entry: LogEntry, record: &LogRecord) -> Result<()> {
+        let (batch, mut bytes) = (self.old.batch(&entry)?, Vec::new());
+        if !record.is_set_aside(&entry) {
+            self.summary.add(&Summary::of(&batch)?);
+        }
+        entry.encode(&batch, self.new_bytes, &mut bytes)?;
+        self.new.write(self.new_bytes, &bytes)?;
+        self.new_bytes = entry.bytes.end;
+        Ok(())
+    }
+
     fn replace_old(mut self, edit: &mut Edit) -> Result<u64> {
         check_unread(&edit.model)?;
         self.copy(&edit.record.log)?;
-        // The live state keeps what the rows taught it.
-        live::load(edit)?;
-        live::checkpoint(edit)?;
         let log = &mut edit.record.log;
         log.segment = Some(self.new_segment);
         log.bytes = self.new_bytes;
-        log.replay_from = self.new_bytes;
+        let lost = || Error::Internal("a replay would begin within an entry".into());
+        log.replay_from = *self.moved_ends.get(&log.replay_from).ok_or_else(lost)?;
         log.summary = std::mem::take(&mut self.summary);
         edit.change.erase();
         edit.change.put(Table::segments().at(self.old_segment), &SegmentState::Deleted)?;

@@ -11,13 +11,13 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::learn_call::{LearnCall, Learned};
 use super::learn_group::{Admission, Group};
-use super::live;
 use super::loaded::{Headroom, Loaded};
 use super::mailbox::Place;
 use super::model::Model;
 use super::published::{Live, Published};
 use super::rows::Rows;
 use super::writer::{Edit, Writer};
+use super::{checkpoint, live};
 use crate::data::{Summary, Task, ranges};
 use crate::error::{Error, Invalid, Result, refuse};
 use crate::features::Coverage;
@@ -52,7 +52,7 @@ pub async fn learn(
         model.touch();
         if model.learn_calls.join(LearnCall { rows, summary, receipt, reply }) {
             let its_model = model.clone();
-            model.post(Place::Last, move |writer| serve(writer, its_model.learn_calls.take()));
+            model.post(Place::Last, move |writer| serve(&its_model, writer));
         }
         Ok(())
     };
@@ -64,14 +64,13 @@ pub async fn learn(
     outcome.recv().await.ok_or_else(|| Error::Internal("a Learn call was dropped".into()))?
 }
 
-fn serve(writer: &mut Writer, calls: VecDeque<LearnCall>) {
+fn serve(model: &Arc<Model>, writer: &mut Writer) {
+    let calls = model.learn_calls.take();
     let replies: Vec<_> = calls.iter().map(|call| call.reply.clone()).collect();
     if let Err(error) = learn_all(writer, calls) {
         replies.iter().for_each(|reply| drop(reply.send(Err(error.clone()))));
     }
-    if live::is_checkpoint_due(writer) {
-        live::try_checkpoint(writer);
-    }
+    checkpoint::take_if_due(model, writer);
     if writer.receipts.len() >= MOST_UNSTORED_RECEIPTS {
         writer.edit().and_then(|mut edit| edit.commit()).ok();
     }

@@ -12,10 +12,6 @@ use crate::error::{Error, Result};
 use crate::live::{Learner, REVISION, State};
 use crate::store::{ModelRecord, Staged};
 
-/// A checkpoint is due once a replay would take about this many multiplications, or 20 to 200 ms. For a
-/// large model it waits until the work is worth the writing.
-const MOST_REPLAY_WORK: usize = 1 << 27;
-
 /// `None` if the model has neither a version nor a learned row.
 pub fn load(edit: &mut Edit) -> Result<Option<Arc<Loaded>>> {
     let model = edit.model.clone();
@@ -81,14 +77,9 @@ pub fn stage_checkpoint(model: &Published, loaded: &Loaded) -> Result<Option<(Uu
     Ok(Some((id, model.context.store.records.stage(key, &loaded.state, loaded.bytes())?)))
 }
 
-pub fn is_checkpoint_due(writer: &Writer) -> bool {
-    let bytes = writer.model.live.read().as_ref().map_or(0, |loaded| loaded.bytes());
-    writer.replay_work > MOST_REPLAY_WORK.max(4 * bytes)
-}
-
 /// Makes the log so far unnecessary for rebuilding the live state, if that is in memory.
 /// Says whether there is anything to commit.
-pub fn checkpoint(edit: &mut Edit) -> Result<bool> {
+fn checkpoint(edit: &mut Edit) -> Result<bool> {
     let Some(loaded) = edit.model.live.read().clone() else { return Ok(false) };
     if edit.record.log.to_replay().is_empty() {
         return Ok(false);

@@ -4,6 +4,7 @@
 //! Each public module holds the calls of one feature, as functions of a [`Model`].
 
 mod active_job;
+mod checkpoint;
 mod config;
 mod context;
 mod job_end;

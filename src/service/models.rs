@@ -7,14 +7,13 @@ use uuid::Uuid;
 
 use super::context::Context;
 use super::model::Model;
-use super::reading::Reading;
 use super::registry::Registry;
 use super::version_turn::describe;
 use super::writer::Edit;
 use super::{job_end, versions};
 use crate::data::{Declaration, FileLayout, Summary, check_name};
 use crate::error::{Error, Invalid, Result, quote, refuse};
-use crate::live::{LearnSpec, ProgressFigures};
+use crate::live::{LearnSpec, ProgressFigures, State};
 use crate::store::{
     JobState, LogRecord, ModelRecord, Retention, SegmentState, Table, VersionRecord,
 };
@@ -109,13 +108,15 @@ async fn view(model: &Arc<Model>, record: &ModelRecord) -> Result<ModelView> {
     }
     let mut live = None;
     if record.log.has_taught_live_state() {
-        live = Some(model.read(None, |_, reading| Ok(live_view(&reading))).await?);
+        live = match model.read_now(None, live_view) {
+            None => Some(model.read(None, |_, reading| Ok(live_view(reading.state()))).await?),
+            view => view,
+        };
     }
     Ok(ModelView { record: model.record(), serving, live })
 }
 
-fn live_view(reading: &Reading) -> LiveView {
-    let state = reading.state();
+fn live_view(state: &State) -> LiveView {
     LiveView {
         shape: describe(state),
         figures: state.progress.figures(state.predictor().head.task()),

@@ -1,5 +1,6 @@
 //! Figures for Prometheus, and the log's lines for calls and jobs. Neither holds anything of a row.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,12 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::store::JobRecord;
+
+const YIELD_INTERVAL: Duration = Duration::from_micros(300);
+
+thread_local! {
+    static LAST_YIELD: Cell<Instant> = Cell::new(Instant::now());
+}
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
@@ -68,8 +75,15 @@ impl Monitor {
         registry
     }
 
-    pub(super) fn is_serving(&self) -> bool {
-        (self.started.elapsed().as_millis() as u64) < self.serving_until.load(Relaxed)
+    /// Long work calls it often. A call that is waiting for this core would otherwise wait out the whole
+    /// time slice. But a busy process would take the rest of that slice too, so it is not given up needlessly.
+    pub(super) fn give_way(&self) {
+        let is_serving =
+            (self.started.elapsed().as_millis() as u64) < self.serving_until.load(Relaxed);
+        if is_serving && LAST_YIELD.get().elapsed() >= YIELD_INTERVAL {
+            std::thread::yield_now();
+            LAST_YIELD.set(Instant::now());
+        }
     }
 
     pub(super) fn job_ended(&self, job: &JobRecord) {

@@ -1,9 +1,8 @@
 //! Turns a job's progress into events, and tells it when to stop.
 
-use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::active_job::ActiveJob;
 use super::context::Context;
@@ -13,11 +12,6 @@ use crate::store::Event;
 use crate::train::{Epoch, Observer, Trial};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
-const YIELD_INTERVAL: Duration = Duration::from_micros(300);
-
-thread_local! {
-    static LAST_YIELD: Cell<Instant> = Cell::new(Instant::now());
-}
 
 pub struct Reporter<'a> {
     context: &'a Context,
@@ -42,12 +36,7 @@ impl Observer for Reporter<'_> {
 
     fn advance(&self, rows: usize) -> Result<()> {
         self.context.check_running()?;
-        // A call that is waiting for this core would otherwise wait out the whole time slice. But a
-        // busy process would take the rest of that slice too, so it is not given up needlessly.
-        if self.context.monitor.is_serving() && LAST_YIELD.get().elapsed() >= YIELD_INTERVAL {
-            std::thread::yield_now();
-            LAST_YIELD.set(Instant::now());
-        }
+        self.context.monitor.give_way();
         let done = self.done.fetch_add(rows, Relaxed);
         if self.job.last_event().ok_or(Error::Cancelled)?.elapsed() >= PROGRESS_INTERVAL {
             let epoch = Some(self.epoch.load(Relaxed)).filter(|&epoch| epoch > 0);

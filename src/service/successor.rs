@@ -102,7 +102,9 @@ impl Successor {
                 if !headroom.try_add(context, state, &batch, &summary) {
                     headroom.add_exactly(context, state, &batch, &summary)?;
                 }
-                state.learn(&batch, 0..batch.rows(), record.learn_spec, |_, _| ())?;
+                state.learn(&batch, 0..batch.rows(), record.learn_spec, |_, _| {
+                    context.monitor.give_way()
+                })?;
                 self.replay_work += state.learning_work(&batch);
                 self.loaded.recount();
             }

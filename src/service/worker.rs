@@ -30,7 +30,7 @@ pub fn start(registry: &Arc<Registry>, config: &Config) -> Result<()> {
         let pool = ThreadPoolBuilder::new()
             .num_threads(config.threads.map_or(0, NonZeroUsize::get))
             .thread_name(|_| "trainer".into())
-            .start_handler(|_| give_way())
+            .start_handler(|_| lower_priority())
             .build()
             .map_err(|error| Error::Internal(error.to_string()))?;
         let registry = registry.clone();
@@ -184,7 +184,7 @@ fn columns_of_only_some(uploads: &[UploadRecord]) -> Vec<&String> {
 
 /// Lets calls have a core before this thread does. At the lowest priority, any busy process would
 /// starve it. Elsewhere than on Linux, priority belongs to the whole process.
-fn give_way() {
+fn lower_priority() {
     #[cfg(target_os = "linux")]
     rustix::process::nice(5).ok();
 }

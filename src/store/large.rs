@@ -3,7 +3,10 @@
 //! Their chunks are committed in batches, under a marker that calls them garbage. The commit of the
 //! record that names the value removes the marker.
 
-use std::io::{self, Read, Write};
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, Write};
+use std::marker::PhantomData;
+use std::path::Path;
 
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -20,6 +23,21 @@ use crate::features::blocks::with_most_indices;
 
 const BATCH_BYTES: usize = BATCH_CHUNKS * CHUNK_BYTES;
 
+/// An encoded value in a file that has no name.
+pub struct Spooled<T> {
+    file: File,
+    value: PhantomData<T>,
+}
+
+impl<T: Serialize> Spooled<T> {
+    pub(super) fn new(value: &T, folder: &Path) -> Result<Self> {
+        let mut file = tempfile::tempfile_in(folder)?;
+        codec::write(value, &mut file)?;
+        file.rewind()?;
+        Ok(Self { file, value: PhantomData })
+    }
+}
+
 impl Database {
     /// A value of up to one batch takes no commit of its own. A larger one is refused at once if
     /// the disk has no room for `about_bytes`.
@@ -29,14 +47,33 @@ impl Database {
         value: &T,
         about_bytes: usize,
     ) -> Result<Staged> {
-        let staging = Staging::begin(&self.shared, key.bytes);
+        self.stage_with(key.bytes, about_bytes, |chunks| codec::write(value, chunks))
+    }
+
+    pub fn stage_spooled<T>(
+        &self,
+        key: Key<T>,
+        Spooled { file, .. }: Spooled<T>,
+    ) -> Result<Staged> {
+        let bytes = file.metadata()?.len() as usize;
+        let mut file = BufReader::with_capacity(BATCH_BYTES, file);
+        self.stage_with(key.bytes, bytes, |chunks| Ok(io::copy(&mut file, chunks).map(drop)?))
+    }
+
+    fn stage_with(
+        &self,
+        key: Vec<u8>,
+        about_bytes: usize,
+        write: impl FnOnce(&mut ChunkWriter) -> Result<()>,
+    ) -> Result<Staged> {
+        let staging = Staging::begin(&self.shared, key);
         // A version that failed to be stored leaves its number to the next.
         while self.get(&Table::garbage().marker(&staging.key))?.is_some() {
             self.commit(Change::collecting(staging.key.clone()))?;
         }
         let staged = Staged { staging, chunks_written: 0, rest: Vec::new() };
         let mut writer = ChunkWriter { database: self, staged, about_bytes, fault: None };
-        let written = codec::write(value, &mut writer);
+        let written = write(&mut writer);
         writer.fault.map_or(written, Err)?;
         Ok(writer.staged)
     }

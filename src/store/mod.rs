@@ -40,9 +40,11 @@ pub use records::{
     UploadRecord, VersionRecord,
 };
 pub use segment::{SegmentWriter, StoredSamples};
+use serde::Serialize;
 use uuid::Uuid;
 
 use self::directory::Directory;
+use self::large::Spooled;
 use crate::data::Summary;
 use crate::error::Result;
 
@@ -84,6 +86,11 @@ impl Store {
 
     pub fn check_room(&self, bytes: usize) -> Result<()> {
         reserve::check_room(&self.directory.samples(), bytes as u64)
+    }
+
+    pub fn spool<T: Serialize>(&self, value: &T, about_bytes: usize) -> Result<Spooled<T>> {
+        self.check_room(about_bytes)?;
+        Spooled::new(value, &self.scratch())
     }
 
     pub fn new_segment(&self) -> Result<SegmentWriter> {
