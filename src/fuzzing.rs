@@ -72,7 +72,13 @@ fn encode(export: &Export<Learner>) -> Vec<u8> {
         file_layout: export.file_layout.clone(),
         learn_spec: export.learn_spec,
     };
-    encode_export(&borrowed).unwrap()
+    let mut file = Vec::new();
+    let mut keep = |piece| {
+        file.extend(piece);
+        Ok(())
+    };
+    encode_export(&borrowed, &mut keep).unwrap();
+    file
 }
 
 /// The first byte chooses the options.

@@ -11,7 +11,7 @@ use indicatif::ProgressBar;
 use prost::Message;
 
 use super::json;
-use super::learn_run::LearnRun;
+use super::learn_run::{LearnRun, set_aside_rows};
 use crate::client::Client;
 use crate::files::{self, Expected, FileOptions, TrainingColumns};
 use crate::proto as pb;
@@ -103,10 +103,11 @@ impl Learn {
 
     async fn teach(&self, client: &Client, spool: Spool, tally: &mut Tally) -> Result<()> {
         let model = client.find_model(&self.model).await?.unwrap_or_default();
+        let set_aside = set_aside_rows(client, &self.model).await;
         let (chunks, mut run) = (spool.into_chunks(), None);
         for chunk in ProgressBar::new(chunks.len() as u64).wrap_iter(chunks) {
             let chunk = chunk?;
-            let run = run.get_or_insert_with(|| LearnRun::begin(&model, &chunk));
+            let run = run.get_or_insert_with(|| LearnRun::begin(&model.id, set_aside, &chunk));
             let request_id = run.next_request_id(&chunk);
             let columns = pb::Columns::decode(chunk)?;
             let request = pb::LearnRequest {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use crate::client::Client;
 use crate::proto as pb;
 
 pub struct LearnRun {
@@ -23,16 +24,16 @@ pub struct LearnRun {
 #[derive(Serialize, Deserialize)]
 struct Marker {
     run: Uuid,
-    /// If the model has no more than these, whatever the run taught has been rolled back or deleted.
-    learned_samples_before: u64,
+    /// If more have been set aside since, a rollback has undone what the run taught.
+    set_aside_rows: u64,
 }
 
 impl LearnRun {
     /// Where no marker can be kept, the run is a new one and cannot be resumed.
-    pub fn begin(model: &pb::Model, first_chunk: &[u8]) -> Self {
+    pub fn begin(model_id: &str, set_aside_rows: u64, first_chunk: &[u8]) -> Self {
         let name =
-            format!("{:016x}-{:016x}.json", xxh3_64(model.id.as_bytes()), xxh3_64(first_chunk));
-        let new = Marker { run: Uuid::new_v4(), learned_samples_before: model.learned_samples() };
+            format!("{:016x}-{:016x}.json", xxh3_64(model_id.as_bytes()), xxh3_64(first_chunk));
+        let new = Marker { run: Uuid::new_v4(), set_aside_rows };
         let mut run = Self { id: new.run, rows_so_far: Xxh3::new(), marker: None };
         if let Some(folder) = state_folder() {
             run.resume_or_mark(folder, &name, &new).ok();
@@ -48,7 +49,7 @@ impl LearnRun {
         // Otherwise the run that wrote it is still going.
         file.try_lock()?;
         match serde_json::from_reader::<_, Marker>(&file) {
-            Ok(old) if old.learned_samples_before < new.learned_samples_before => self.id = old.run,
+            Ok(old) if new.set_aside_rows <= old.set_aside_rows => self.id = old.run,
             _ => {
                 file.set_len(0)?;
                 file.rewind()?;
@@ -70,6 +71,22 @@ impl LearnRun {
             fs::remove_file(path).ok();
         }
     }
+}
+
+/// 0 for a token that may teach but not list.
+pub async fn set_aside_rows(client: &Client, model: &str) -> u64 {
+    let mut request =
+        pb::ListLearnedRowsRequest { model: model.into(), page_size: 1000, ..Default::default() };
+    let mut rows = 0;
+    while let Ok(page) = client.training().list_learned_rows(request.clone()).await {
+        let page = page.into_inner();
+        rows += page.days.iter().map(pb::LearnedDay::set_aside_rows).sum::<u64>();
+        if page.next_page_token.is_empty() {
+            break;
+        }
+        request.page_token = page.next_page_token;
+    }
+    rows
 }
 
 fn state_folder() -> Option<PathBuf> {

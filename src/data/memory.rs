@@ -79,6 +79,11 @@ impl Memory {
         Ok(share)
     }
 
+    /// Checks that so much could be taken now.
+    pub fn check_room(self: &Arc<Self>, purpose: Purpose, bytes: usize) -> Result<()> {
+        self.take(purpose, bytes).map(drop)
+    }
+
     /// Whether a purpose may grow until the usage is this.
     fn check(&self, purpose: Purpose, usage: &Usage) -> Result<()> {
         let Limits { in_flight, memory, model_memory, .. } = self.limits;

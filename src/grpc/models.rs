@@ -1,7 +1,7 @@
 //! `ModelService`.
 
 use bytes::Bytes;
-use futures_util::stream::{self, BoxStream, StreamExt};
+use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -10,15 +10,40 @@ use tonic::{Request, Response, Status, Streaming};
 use super::access::{Scope, admit};
 use super::handlers::{Handlers, Reply};
 use super::inbound;
-use crate::data::{Purpose, ranges};
+use crate::data::Purpose;
 use crate::error::Error;
 use crate::proto as pb;
 use crate::proto::model_service_server::ModelService;
-use crate::service::transfer::{self, ExportFile};
+use crate::service::transfer::{self, ImportFile};
 use crate::service::{
     ModelView, PageRequest, RequestId, WeightsRequest, backup, merging, models, retention,
     rollback, versions, weights,
 };
+
+type SendPiece = Box<dyn FnMut(Vec<u8>) -> Result<(), Error> + Send>;
+
+impl Handlers {
+    /// A file, as a thread writes it. The thread keeps data from being freed, so it will not wait for ever.
+    fn pieces_of<Writing>(
+        &self,
+        write: impl FnOnce(SendPiece) -> Writing,
+    ) -> BoxStream<'static, Result<Bytes, Status>>
+    where
+        Writing: Future<Output = Result<(), Error>> + Send + 'static,
+    {
+        let ((sender, pieces), runtime) = (mpsc::channel(2), Handle::current());
+        let context = self.context().clone();
+        let send = move |piece: Vec<u8>| {
+            let idle = context.limits.idle;
+            let sent = sender.send_timeout(Bytes::from(piece), idle.seconds());
+            runtime.block_on(context.until_stopped(sent))?.map_err(|_| idle.refusal())
+        };
+        let failure = stream::once(tokio::spawn(write(Box::new(send)))).filter_map(async |ended| {
+            ended.unwrap_or(Err(Error::ShuttingDown)).err().map(|error| Err(error.into()))
+        });
+        ReceiverStream::new(pieces).map(Ok).chain(failure).boxed()
+    }
+}
 
 #[tonic::async_trait]
 impl ModelService for Handlers {
@@ -123,31 +148,17 @@ impl ModelService for Handlers {
         request: Request<pb::ExportModelRequest>,
     ) -> Reply<Self::ExportModelStream> {
         let pb::ExportModelRequest { model, version } = admit(request)?;
-        let file = transfer::export(&self.model(&model)?, version).await?;
-        let file = Bytes::from_owner(file);
-        let pieces = stream::iter(ranges(file.len(), 1 << 20));
-        let reply = move |piece| Ok(pb::ExportModelResponse { data: file.slice(piece) });
-        Ok(Response::new(pieces.map(reply).boxed()))
+        let export = transfer::begin_export(&self.model(&model)?, version).await?;
+        let pieces = self.pieces_of(|send| export.send(send));
+        Ok(Response::new(pieces.map_ok(|data| pb::ExportModelResponse { data }).boxed()))
     }
 
     type BackupStream = BoxStream<'static, Result<pb::BackupResponse, Status>>;
 
     async fn backup(&self, request: Request<pb::BackupRequest>) -> Reply<Self::BackupStream> {
         Scope::of(request)?.0.check("")?;
-        let ((sender, pieces), runtime) = (mpsc::channel(2), Handle::current());
-        let context = self.context().clone();
-        // While it waits, deleted data keeps its room.
-        let send = move |data: Vec<u8>| {
-            let idle = context.limits.idle;
-            let sent =
-                sender.send_timeout(pb::BackupResponse { data: data.into() }, idle.seconds());
-            runtime.block_on(context.until_stopped(sent))?.map_err(|_| idle.refusal())
-        };
-        let ended = tokio::spawn(backup::back_up(self.registry.clone(), send));
-        let failure = stream::once(ended).filter_map(async |ended| {
-            ended.unwrap_or(Err(Error::ShuttingDown)).err().map(|error| Err(error.into()))
-        });
-        Ok(Response::new(ReceiverStream::new(pieces).map(Ok).chain(failure).boxed()))
+        let pieces = self.pieces_of(|send| backup::back_up(self.registry.clone(), send));
+        Ok(Response::new(pieces.map_ok(|data| pb::BackupResponse { data }).boxed()))
     }
 
     async fn import_model(
@@ -157,7 +168,7 @@ impl ModelService for Handlers {
         let (pb::ImportModelRequest { model, data }, mut stream) =
             inbound::open(self.context(), request).await?;
         let share = self.context().memory.take(Purpose::Request, data.len())?;
-        let mut file = ExportFile { bytes: data.into(), share };
+        let mut file = ImportFile { bytes: data.into(), share };
         while let Some(message) = self.context().until_stopped(stream.message()).await?? {
             inbound::check_model(&model, &message.model)?;
             file.share.grow_by(message.data.len())?;

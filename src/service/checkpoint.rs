@@ -43,7 +43,7 @@ pub fn take_if_due(model: &Arc<Model>, writer: &mut Writer) {
 
 /// Returns the length of the log when it began. No replay needs any of that afterwards.
 pub fn take(turn: &VersionTurn) -> Result<u64> {
-    let (spooled, replay_from) = turn.finish(|edit| {
+    let (spooled, replay_from) = turn.on_writer(|edit| {
         edit.model.context.check_running()?;
         let mut spooled = None;
         if !edit.record.log.to_replay().is_empty()
@@ -58,7 +58,7 @@ pub fn take(turn: &VersionTurn) -> Result<u64> {
     let (id, model) = (Uuid::new_v4(), &turn.model);
     let staged =
         model.context.store.records.stage_spooled(model.tables.checkpoints().at(id), spooled)?;
-    turn.finish(move |edit| {
+    turn.on_writer(move |edit| {
         // The model may have been evicted meanwhile, with a later checkpoint.
         if edit.record.log.replay_from < replay_from {
             edit.rebase(Base { checkpoint: Some((id, staged)), replay_from });

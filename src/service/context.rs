@@ -1,7 +1,7 @@
 //! What all of a server's models share.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -18,6 +18,10 @@ use crate::train::Observer;
 
 /// Their threads wait for writers, which must find threads of their own among the runtime's 512.
 const MOST_VERSION_TURNS: usize = 64;
+
+/// How long to wait for memory: that of a model whose writer is busy, or of one that is being evicted.
+const TASK_TIME: Duration = Duration::from_millis(100);
+const EVICTION_TIME: Duration = Duration::from_secs(30);
 
 pub struct Context {
     pub limits: Limits,
@@ -77,10 +81,16 @@ impl Context {
         if bytes > self.memory.most_for_models() {
             return Err(self.limits.memory.refusal());
         }
+        let mut first_refusal = None;
         while let Err(shortage) = share.grow_to(bytes) {
-            if !self.free_memory(Duration::ZERO) {
+            if self.free_memory(Duration::ZERO) {
+                continue;
+            }
+            let patience = if self.residents.are_any_leaving() { EVICTION_TIME } else { TASK_TIME };
+            if first_refusal.get_or_insert_with(Instant::now).elapsed() > patience {
                 return Err(shortage);
             }
+            std::thread::sleep(Duration::from_millis(2));
         }
         Ok(())
     }

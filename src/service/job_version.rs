@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::active_job::ActiveJob;
 use super::job_end;
@@ -13,9 +12,6 @@ use crate::error::{Error, Result};
 use crate::live::State;
 use crate::search::Trained;
 use crate::store::{JobState, Replay, Training};
-
-/// How long a job's version waits for the memory that it needs to take the learned rows.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The version is committed together with the job's end.
 pub fn keep(turn: &VersionTurn, job: Arc<ActiveJob>, trained: Trained) -> Result<()> {
@@ -34,11 +30,11 @@ pub fn keep(turn: &VersionTurn, job: Arc<ActiveJob>, trained: Trained) -> Result
     let version = turn.stage(&mut loaded, Some(training))?;
     let mut successor = None;
     if order.promotes && job.place.turn > model.serving_turn {
-        let lessons = Lessons { first_row, includes_set_aside: false, patience: PATIENCE };
+        let lessons = Lessons { first_row, includes_set_aside: false, job: Some(job.clone()) };
         successor = Some(Successor::prepare(turn, loaded, lessons));
     }
 
-    turn.finish(move |edit| {
+    turn.on_writer(move |edit| {
         if job.is_finished() {
             return Ok(());
         }

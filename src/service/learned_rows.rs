@@ -33,24 +33,31 @@ impl LearnedDay {
 }
 
 pub async fn list(model: &Arc<Model>, page: PageRequest) -> Result<Page<LearnedDay>> {
-    // The turn keeps the log's file from being replaced.
-    version_turn::take(model, move |turn| {
-        let log = &turn.model.record().log;
-        let mut days = BTreeMap::new();
-        for entry in turn.model.context.store.entries(log)? {
-            let since_epoch = entry.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-            let number = since_epoch.as_secs() / DAY_SECONDS;
-            let day = days.entry(number).or_insert(LearnedDay { number, ..LearnedDay::default() });
-            day.rows += entry.row_count();
-            if log.is_set_aside(&entry) {
-                day.set_aside += entry.row_count();
-            }
+    loop {
+        let record = model.recovered_record().await?;
+        let segment = record.log.segment;
+        let days = model.offload(move |model| count_by_day(model, &record.log)).await;
+        // A deletion may have replaced the file meanwhile.
+        if model.record().log.segment == segment {
+            let previous: Option<u64> = page.previous()?;
+            let later = days?.into_values().filter(|day| Some(day.number) > previous);
+            return page.collect(later.map(Ok), |day| day.number);
         }
-        let previous: Option<u64> = page.previous()?;
-        let later = days.into_values().filter(|day| Some(day.number) > previous);
-        page.collect(later.map(Ok), |day| day.number)
-    })
-    .await
+    }
+}
+
+fn count_by_day(model: &Published, log: &LogRecord) -> Result<BTreeMap<u64, LearnedDay>> {
+    let mut days = BTreeMap::new();
+    for entry in model.context.store.entries(log)? {
+        let since_epoch = entry.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let number = since_epoch.as_secs() / DAY_SECONDS;
+        let day = days.entry(number).or_insert(LearnedDay { number, ..LearnedDay::default() });
+        day.rows += entry.row_count();
+        if log.is_set_aside(&entry) {
+            day.set_aside += entry.row_count();
+        }
+    }
+    Ok(days)
 }
 
 /// Writes the log again without them, and returns how many there were.
@@ -67,7 +74,7 @@ pub async fn delete(model: &Arc<Model>, times: Range<SystemTime>) -> Result<u64>
         let settled_bytes = checkpoint::take(turn)?;
         let mut new_log = NewLog::begin(model, old_segment, times, settled_bytes)?;
         new_log.copy(&model.record().log)?;
-        let rows = turn.finish(|edit| new_log.replace_old(edit))?;
+        let rows = turn.on_writer(|edit| new_log.replace_old(edit))?;
         model.context.prepared.forget(record.id);
         store.erase_segments(&[old_segment])?;
         Ok(rows)
@@ -167,6 +174,7 @@ impl NewLog {
         let log = &mut edit.record.log;
         log.segment = Some(self.new_segment);
         log.bytes = self.new_bytes;
+        log.is_taught_deleted_rows = true;
         let lost = || Error::Internal("a replay would begin within an entry".into());
         log.replay_from = *self.moved_ends.get(&log.replay_from).ok_or_else(lost)?;
         log.summary = std::mem::take(&mut self.summary);

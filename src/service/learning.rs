@@ -150,14 +150,14 @@ fn log_and_learn(edit: &mut Edit, loaded: Arc<Loaded>, group: Group) -> Result<(
     }
     // A copy costs little beside so many rows, and can learn them while they are synced.
     let (copy, (sender, lessons)) = (Live::new(Some(loaded)), mpsc::channel());
-    let learn_all = move || {
+    let learn_on_copy = move || {
         for (call, coverage) in calls {
             let learned = apply(&copy, spec, &call.rows, coverage);
             sender.send((call, learned, copy.read().clone())).ok();
         }
     };
     std::thread::scope(|scope| {
-        std::thread::Builder::new().spawn_scoped(scope, learn_all)?;
+        std::thread::Builder::new().spawn_scoped(scope, learn_on_copy)?;
         log()?;
         for (call, learned, state) in lessons {
             *model.live.write() = state;

@@ -221,10 +221,18 @@ impl Resident for Model {
         if self.record().log.to_replay().is_empty() && self.unload_if_idle() {
             return;
         }
+        // Behind other tasks it is not worth waiting for, as one of them may be the one that waits.
+        let leaving = self.writer.if_idle(|_| self.context.residents.begin_leaving());
         self.post(Place::Last, |writer| {
+            let _leaving =
+                leaving.unwrap_or_else(|| writer.model.context.residents.begin_leaving());
             live::try_checkpoint(writer);
             writer.unload();
         });
+    }
+
+    fn drop_other(&self) -> bool {
+        self.other.swap(None).is_some()
     }
 
     fn unload_if_idle(&self) -> bool {

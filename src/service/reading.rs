@@ -38,7 +38,7 @@ impl Reading<'_> {
         let loaded = self.hold();
         let is_learning = loaded.state.learned_rows > 0;
         if is_learning && context.memory.usage().of(Purpose::PinnedModel) > 0 {
-            context.memory.take(Purpose::PinnedModel, loaded.bytes())?;
+            context.memory.check_room(Purpose::PinnedModel, loaded.bytes())?;
         }
         Ok(loaded)
     }

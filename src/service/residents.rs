@@ -16,12 +16,17 @@ pub trait Resident: Send + Sync {
 
     /// Unloads it at once, unless it is being changed. Its log still has all that it has learned.
     fn unload_if_idle(&self) -> bool;
+
+    /// Drops the state that it keeps apart from the live one, and says whether there was one.
+    fn drop_other(&self) -> bool;
 }
 
 pub struct Residents {
     budget: usize,
     started: Instant,
     ledger: Mutex<Ledger>,
+    /// Each eviction that is under way holds a clone.
+    leaving: Arc<()>,
 }
 
 #[derive(Default)]
@@ -32,7 +37,7 @@ struct Ledger {
 
 impl Residents {
     pub fn new(budget: usize) -> Self {
-        Self { budget, started: Instant::now(), ledger: Mutex::default() }
+        Self { budget, started: Instant::now(), ledger: Mutex::default(), leaving: Arc::default() }
     }
 
     pub fn now(&self) -> Duration {
@@ -72,10 +77,20 @@ impl Residents {
         ledger.bytes
     }
 
-    /// Says whether there was one that had been idle for so long.
+    pub fn begin_leaving(&self) -> Arc<()> {
+        self.leaving.clone()
+    }
+
+    pub fn are_any_leaving(&self) -> bool {
+        Arc::strong_count(&self.leaving) > 1
+    }
+
+    /// Frees a state of a model that has been idle for so long, and says whether there was one.
     pub fn unload_oldest(&self, least_idle: Duration) -> bool {
-        let is_idle = |model: &dyn Resident| model.last_used() + least_idle <= self.now();
-        self.oldest_first().iter().any(|(_, model)| is_idle(&**model) && model.unload_if_idle())
+        let mut idle = self.oldest_first();
+        idle.retain(|(_, model)| model.last_used() + least_idle <= self.now());
+        idle.iter().any(|(_, model)| model.drop_other())
+            || idle.iter().any(|(_, model)| model.unload_if_idle())
     }
 
     fn oldest_first(&self) -> Vec<(Uuid, Arc<dyn Resident>)> {

@@ -14,6 +14,9 @@ pub async fn set(model: &Arc<Model>, retention: Retention) -> Result<()> {
             edit.record.retention = retention;
             prune(&mut edit)?;
             edit.change.is_urgent = true;
+            if !edit.to_forget.is_empty() {
+                edit.change.erase();
+            }
             edit.commit()
         })
         .await

@@ -1,7 +1,6 @@
 //! Serving a chosen version, either as it was stored or with the learned rows.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::model::Model;
 use super::successor::{Lessons, Successor};
@@ -53,13 +52,13 @@ fn serve_as_stored(turn: &VersionTurn, number: u32, request_id: Option<RequestId
         after.summary = store.summarise(&after, &store.active_entries(&after)?)?;
     }
     let loaded = model.load_version(number)?;
-    turn.finish(move |edit| {
+    turn.on_writer(move |edit| {
         // Whatever has been learned meanwhile is set aside too.
         let set_aside = abandoned_rows + (edit.record.log.rows - before.rows);
         edit.record.log.return_to(mark);
         edit.record.log.summary = after.summary;
-        let turn = edit.next_turn();
-        edit.serve_exactly(loaded, turn);
+        let serving_turn = edit.next_turn();
+        edit.serve_exactly(loaded, serving_turn);
         commit(edit, ServingReceipt { version: number, set_aside }, request_id)
     })
 }
@@ -79,14 +78,14 @@ fn serve_with_learned_rows(
     }
     let restored = store.summarise(&record.log, &set_aside)?;
     record.admit(&restored)?;
-    let lessons = Lessons { first_row, includes_set_aside: true, patience: Duration::ZERO };
+    let lessons = Lessons { first_row, includes_set_aside: true, job: None };
     let successor = Successor::prepare(turn, model.load_version(number)?, lessons)?;
-    turn.finish(move |edit| {
+    turn.on_writer(move |edit| {
         edit.record.admit(&restored)?;
         edit.record.log.set_aside.clear();
         edit.record.log.summary.add(&restored);
-        let turn = edit.next_turn();
-        successor.serve(edit, turn)?;
+        let serving_turn = edit.next_turn();
+        successor.serve(edit, serving_turn)?;
         commit(edit, ServingReceipt { version: number, set_aside: 0 }, request_id)
     })
 }

@@ -2,8 +2,10 @@
 //!
 //! It learns them beside the live state, in rounds, and the writer teaches it only the last few.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::active_job::ActiveJob;
 use super::live;
 use super::loaded::{Headroom, Loaded};
 use super::published::Published;
@@ -18,14 +20,14 @@ use crate::store::ModelRecord;
 const LITTLE_WORK: usize = 1 << 23;
 /// Rows may come as fast as they are replayed.
 const MOST_ROUNDS: usize = 8;
+const PATIENCE_OF_A_JOB: Duration = Duration::from_secs(60);
 
 /// Which learned rows to teach.
-#[derive(Clone, Copy)]
 pub struct Lessons {
     pub first_row: u64,
     pub includes_set_aside: bool,
-    /// How long to wait for memory or a file descriptor.
-    pub patience: Duration,
+    /// The job that they are for. Unlike a call, it waits for memory or a file descriptor.
+    pub job: Option<Arc<ActiveJob>>,
 }
 
 pub struct Successor {
@@ -72,16 +74,23 @@ impl Successor {
     }
 
     fn learn_log_patiently(&mut self, model: &Published) -> Result<()> {
-        let deadline = Instant::now() + self.lessons.patience;
+        let deadline = Instant::now() + PATIENCE_OF_A_JOB;
         loop {
             match self.learn_log(model, &model.record()) {
-                Err(Error::Busy(_)) if Instant::now() < deadline => {
+                Err(Error::Busy(_)) if self.lessons.job.is_some() && Instant::now() < deadline => {
                     std::thread::sleep(Duration::from_millis(100));
-                    model.context.check_running()?;
+                    self.check_wanted(model)?;
                 }
                 learned => return learned,
             }
         }
+    }
+
+    fn check_wanted(&self, model: &Published) -> Result<()> {
+        if self.lessons.job.as_ref().is_some_and(|job| job.is_finished()) {
+            return Err(Error::Cancelled);
+        }
+        model.context.check_running()
     }
 
     /// Goes on to the end of the log as a record has it.
@@ -92,7 +101,7 @@ impl Successor {
         for entry in log.entries(bytes)? {
             let is_in_use = self.lessons.includes_set_aside || !record.log.is_set_aside(&entry);
             if is_in_use && entry.rows.start >= self.lessons.first_row {
-                context.check_running()?;
+                self.check_wanted(model)?;
                 let (batch, state) = (log.batch(&entry)?, &mut self.loaded.state);
                 let summary = Summary::of(&batch)?;
                 let admitted =

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::context::offload;
+use super::loaded::Loaded;
 use super::model::Model;
 use super::models::{NewModel, unsaved};
 use super::registry::Registry;
@@ -12,25 +13,33 @@ use crate::error::{Error, Result};
 use crate::live::{Growth, State};
 use crate::store::{Export, Retention, VersionRecord, decode_export, encode_export};
 
-/// An export in memory, which counts among the calls under way.
-pub struct ExportFile {
+/// A file to import, which counts among the calls under way.
+pub struct ImportFile {
     pub bytes: Vec<u8>,
     pub share: Share,
 }
 
-impl AsRef<[u8]> for ExportFile {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
+/// A state that is being exported.
+pub struct OpenExport {
+    model: Arc<Model>,
+    loaded: Arc<Loaded>,
 }
 
 /// A version, or else the live state.
-pub async fn export(model: &Arc<Model>, number: Option<u32>) -> Result<ExportFile> {
-    model
-        .read(number, |model, reading| {
-            let (loaded, record) = (reading.hold(), model.record());
-            let mut share = model.context.memory.take(Purpose::Request, loaded.bytes())?;
-            let State { version, column_order, learned_rows, learner, .. } = &loaded.state;
+pub async fn begin_export(model: &Arc<Model>, number: Option<u32>) -> Result<OpenExport> {
+    let loaded = model.read(number, |model, reading| reading.pin(&model.context)).await?;
+    Ok(OpenExport { model: model.clone(), loaded })
+}
+
+impl OpenExport {
+    /// `send` may block.
+    pub async fn send(
+        self,
+        mut send: impl FnMut(Vec<u8>) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        offload(move || {
+            let (model, record) = (&self.model, self.model.record());
+            let State { version, column_order, learned_rows, learner, .. } = &self.loaded.state;
             // A job's spec and metrics do not describe weights that have learned since.
             let mut training = None;
             if *learned_rows == 0 {
@@ -38,24 +47,24 @@ pub async fn export(model: &Arc<Model>, number: Option<u32>) -> Result<ExportFil
                     model.context.store.records.get(&model.tables.versions().at(*version))?;
                 training = stored.and_then(|version| version.training);
             }
-            let bytes = encode_export(&Export {
+            let export = Export {
                 learner,
                 column_order: column_order.clone(),
                 training,
                 file_layout: record.file_layout.clone(),
                 learn_spec: record.learn_spec,
-            })?;
-            share.set(bytes.len());
-            Ok(ExportFile { bytes, share })
+            };
+            encode_export(&export, &mut send)
         })
         .await
+    }
 }
 
 /// Creates the model if need be.
 pub async fn import(
     registry: &Arc<Registry>,
     name: &str,
-    file: ExportFile,
+    file: ImportFile,
 ) -> Result<VersionRecord> {
     let context = registry.context.clone();
     let decoding = offload(move || {

@@ -1,5 +1,5 @@
 //! Making or choosing a version. That can take seconds, so it is done beside the model's writer,
-//! which is handed only the last step.
+//! which is handed only the brief steps.
 //!
 //! A model has one such turn at a time. So during it the next version's number, what is served, what
 //! is set aside and the log's file all stay as they are, and the log only grows.
@@ -49,8 +49,8 @@ pub async fn take<T: Send + 'static>(
 }
 
 impl VersionTurn {
-    /// Has the writer take the last step.
-    pub fn finish<T: Send + 'static>(
+    /// Has the writer take a step, and waits for it.
+    pub fn on_writer<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Edit) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -80,7 +80,7 @@ impl VersionTurn {
         self.model.record().admit(&shape)?;
         let mut loaded = Loaded::new(&self.model.context, state);
         let version = self.stage(&mut loaded, training)?;
-        self.finish(move |edit| {
+        self.on_writer(move |edit| {
             edit.record.admit(&shape)?;
             let turn = edit.next_turn();
             let version = version.add_to(edit, edit.record.log.mark(), edit.record.log.rows)?;

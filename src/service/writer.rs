@@ -130,6 +130,9 @@ impl Edit<'_> {
     /// Serves a state from now on, unless it is displaced by a later turn.
     pub fn serve(&mut self, loaded: Loaded, base: Base, replay_work: usize, turn: u64) {
         self.rebase(base);
+        if std::mem::take(&mut self.record.log.is_taught_deleted_rows) {
+            self.change.erase();
+        }
         self.record.serving = Some(loaded.state.version);
         self.record.serving_turn = turn;
         self.to_serve = Some((loaded, replay_work));

@@ -1,17 +1,28 @@
 //! The file that carries a model to another server: eight magic bytes, then one stored value.
 
+use std::io::Write;
+
+use super::pieces::Pieces;
 use super::{Export, codec, format_1};
 use crate::error::{Error, Invalid, Result};
 use crate::features::blocks::with_most_indices;
 use crate::live::Learner;
 
 const MAGIC: &[u8] = b"PERCEPTD";
+const PIECE_BYTES: usize = 1 << 20;
 
-pub fn encode_export(export: &Export<&Learner>) -> Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(export.learner.bytes());
-    bytes.extend(MAGIC);
-    codec::append(export, &mut bytes)?;
-    Ok(bytes)
+/// Sends the file a piece at a time, so that the weights are never held twice.
+pub fn encode_export(
+    export: &Export<&Learner>,
+    send: &mut dyn FnMut(Vec<u8>) -> Result<()>,
+) -> Result<()> {
+    let mut pieces = Pieces::new(PIECE_BYTES, send);
+    let written = pieces
+        .write_all(MAGIC)
+        .map_err(Error::from)
+        .and_then(|()| codec::write(export, &mut pieces));
+    let last = pieces.finish(written)?;
+    send(last)
 }
 
 pub fn decode_export(bytes: &[u8]) -> Result<Export<Learner>> {

@@ -4,7 +4,7 @@
 //! record that names the value removes the marker.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, Write};
+use std::io::{self, BufReader, Read, Seek};
 use std::marker::PhantomData;
 use std::path::Path;
 
@@ -17,6 +17,7 @@ use super::change::{BATCH_CHUNKS, CHUNK_BYTES, Change, Staged};
 use super::codec;
 use super::database::Database;
 use super::keys::{Key, Table, chunk_key, past};
+use super::pieces::Pieces;
 use super::shared::Staging;
 use crate::error::{Error, Result};
 use crate::features::blocks::with_most_indices;
@@ -64,18 +65,28 @@ impl Database {
         &self,
         key: Vec<u8>,
         about_bytes: usize,
-        write: impl FnOnce(&mut ChunkWriter) -> Result<()>,
+        write: impl FnOnce(&mut Pieces) -> Result<()>,
     ) -> Result<Staged> {
         let staging = Staging::begin(&self.shared, key);
         // A version that failed to be stored leaves its number to the next.
         while self.get(&Table::garbage().marker(&staging.key))?.is_some() {
             self.commit(Change::collecting(staging.key.clone()))?;
         }
-        let staged = Staged { staging, chunks_written: 0, rest: Vec::new() };
-        let mut writer = ChunkWriter { database: self, staged, about_bytes, fault: None };
-        let written = write(&mut writer);
-        writer.fault.map_or(written, Err)?;
-        Ok(writer.staged)
+        let (key, mut chunks_written) = (&staging.key, 0);
+        let mut commit_batch = |batch| {
+            let mut change = Change::default();
+            if chunks_written == 0 {
+                self.check_room(about_bytes)?;
+                change.put(Table::garbage().marker(key), &ByteBuf::from(&key[..]))?;
+            }
+            change.write(key.clone(), chunks_written, batch);
+            chunks_written += BATCH_CHUNKS as u32;
+            self.commit(change)
+        };
+        let mut batches = Pieces::new(BATCH_BYTES, &mut commit_batch);
+        let written = write(&mut batches);
+        let rest = batches.finish(written)?;
+        Ok(Staged { staging, chunks_written, rest })
     }
 
     /// How many bytes a value has, or 0 if there is none.
@@ -118,47 +129,6 @@ impl Database {
     }
 }
 
-struct ChunkWriter<'a> {
-    database: &'a Database,
-    staged: Staged,
-    about_bytes: usize,
-    /// The cause of an `io::Error`, which the encoder would turn into text.
-    fault: Option<Error>,
-}
-
-impl ChunkWriter<'_> {
-    fn commit_batch(&mut self) -> Result<()> {
-        let Staged { staging, chunks_written, rest } = &mut self.staged;
-        let mut change = Change::default();
-        if *chunks_written == 0 {
-            self.database.check_room(self.about_bytes)?;
-            change.put(Table::garbage().marker(&staging.key), &ByteBuf::from(&staging.key[..]))?;
-        }
-        let batch = std::mem::replace(rest, Vec::with_capacity(BATCH_BYTES));
-        change.write(staging.key.clone(), *chunks_written, batch);
-        *chunks_written += BATCH_CHUNKS as u32;
-        self.database.commit(change)
-    }
-}
-
-impl Write for ChunkWriter<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.fault.is_none() && self.staged.rest.len() == BATCH_BYTES {
-            self.fault = self.commit_batch().err();
-        }
-        if self.fault.is_some() {
-            return Err(io::ErrorKind::Other.into());
-        }
-        let taken = bytes.len().min(BATCH_BYTES - self.staged.rest.len());
-        self.staged.rest.extend_from_slice(&bytes[..taken]);
-        Ok(taken)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 /// It gets one chunk at a time, since sled's cache evicts next to nothing during a scan.
 struct ChunkReader<'a> {
     database: &'a Database,
@@ -192,7 +162,7 @@ impl Read for ChunkReader<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{BATCH_BYTES, ByteBuf, Change, Database, Key};
     use crate::store::ModelTables;
 
     fn key() -> Key<ByteBuf> {

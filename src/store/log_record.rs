@@ -25,6 +25,9 @@ pub struct LogRecord {
     /// The revision of Learn's arithmetic that took the rows from `replay_from` on.
     #[serde(default)]
     pub revision: u32,
+    /// Whether the live state still holds what some deleted rows taught it, such as their words.
+    #[serde(default)]
+    pub is_taught_deleted_rows: bool,
 }
 
 /// Which learned rows were in use at some moment.

@@ -13,6 +13,7 @@ mod keys;
 mod large;
 mod log;
 mod log_record;
+mod pieces;
 mod receipts;
 mod records;
 mod reserve;

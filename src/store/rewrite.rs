@@ -143,9 +143,9 @@ impl Drop for Rewrite {
 }
 
 /// Closes and removes a tree that a copy has replaced.
-pub fn remove_replaced(tree: Result<Tree>, root: &Path) -> Result<()> {
+pub fn remove_replaced(tree: Option<Tree>, root: &Path) -> Result<()> {
     let folder = root.join(REPLACED);
-    if tree.and_then(Tree::close).is_ok()
+    if tree.is_some_and(|tree| tree.close().is_ok())
         && let Ok(file) = File::options().write(true).open(folder.join("db"))
     {
         for steps_left in (0..file.metadata()?.len() / FREED_AT_ONCE).rev() {

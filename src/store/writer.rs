@@ -18,6 +18,12 @@ use super::shared::Shared;
 use super::tree::{Chunks, Ledger, Tree};
 use crate::error::{Error, Result};
 
+enum Applied {
+    Whole,
+    /// A write failed, and only reopening the tree can tell whether it has the change.
+    Perhaps(Error),
+}
+
 pub struct Writer {
     pub shared: Arc<Shared>,
     pub reserve: Reserve,
@@ -62,18 +68,24 @@ impl Writer {
 
     pub fn commit(&mut self, changes: Vec<Change>) -> Vec<Result<()>> {
         let (mut written, mut bytes) = (Ok(()), 0);
-        let mut apply = |change: Change| {
-            written.clone()?;
-            self.reserve.make_room(SPREAD * (bytes + change.bytes()), change.is_urgent)?;
-            bytes += change.bytes();
-            if change.erases {
-                self.erasure.schedule();
+        let mut numbers: Vec<Result<u64>> = Vec::new();
+        for change in changes {
+            if let Err(error) = &written {
+                numbers.push(Err(Error::clone(error)));
+                continue;
             }
-            // An attempt that meets damage gets rid of it.
-            written = self.apply(&change).or_else(|_| self.apply(&change))?;
-            Ok(self.ledger.commits)
-        };
-        let numbers: Vec<Result<u64>> = changes.into_iter().map(&mut apply).collect();
+            numbers.push(match self.admit_and_apply(&change, bytes) {
+                Ok(Applied::Whole) => Ok(self.ledger.commits),
+                Ok(Applied::Perhaps(error)) => {
+                    written = Err(error);
+                    Ok(self.ledger.commits)
+                }
+                Err(refusal) => Err(refusal),
+            });
+            if let Some(Ok(_)) = numbers.last() {
+                bytes += change.bytes();
+            }
+        }
         let mut fault = Error::DiskFull;
         if numbers.iter().any(Result::is_ok) {
             match written.and_then(|()| self.shared.tree()?.flush()) {
@@ -106,8 +118,17 @@ impl Writer {
         fault
     }
 
-    /// The outer error leaves the tree as it was. After the inner one, it must be reopened.
-    fn apply(&mut self, change: &Change) -> Result<Result<()>> {
+    fn admit_and_apply(&mut self, change: &Change, unsynced_bytes: u64) -> Result<Applied> {
+        self.reserve.make_room(SPREAD * (unsynced_bytes + change.bytes()), change.is_urgent)?;
+        if change.erases {
+            self.erasure.schedule();
+        }
+        // An attempt that meets damage gets rid of it.
+        self.apply(change).or_else(|_| self.apply(change))
+    }
+
+    /// An error leaves the tree as it was.
+    fn apply(&mut self, change: &Change) -> Result<Applied> {
         // Any write may make sled move an unreadable page, and fail halfway.
         if self.shared.tree()?.is_damaged() {
             self.shed_damage(Chunks::new())?;
@@ -134,7 +155,8 @@ impl Writer {
         drop(tree);
         match applied {
             Err(error @ Error::Damaged(_)) if self.shed_damage(old).is_ok() => Err(error),
-            applied => Ok(applied),
+            Err(error) => Ok(Applied::Perhaps(error)),
+            Ok(()) => Ok(Applied::Whole),
         }
     }
 
@@ -258,7 +280,7 @@ impl Writer {
 
     /// Readers go on with the old tree until the copy is open. If that fails, the old one stays.
     /// Otherwise it is returned.
-    fn replace_tree(&mut self, copy: Result<TreeCopy>) -> Result<Result<Tree>> {
+    fn replace_tree(&mut self, copy: Result<TreeCopy>) -> Result<Option<Tree>> {
         let (current, replaced) = (self.root.join(DATABASE), self.root.join(REPLACED));
         let set_aside = copy.and_then(TreeCopy::finish).and_then(|()| {
             self.root_directory.sync_all()?;
@@ -273,7 +295,7 @@ impl Writer {
                 return Err(error);
             }
         };
-        Ok(std::mem::replace(&mut *self.shared.tree.write(), Ok(tree)))
+        Ok(std::mem::replace(&mut *self.shared.tree.write(), Ok(tree)).ok())
     }
 
     fn put_back_replaced(&self) -> Result<()> {

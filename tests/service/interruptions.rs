@@ -173,6 +173,21 @@ fn a_deleted_models_words_leave_the_disk_though_the_server_is_killed_first() {
 }
 
 #[test]
+fn a_deleted_rows_words_leave_the_disk_once_the_model_no_longer_has_them() {
+    let mut server = Server::start();
+    let model = server.model_with(["a", "b"].map(|label| json!({"text": label, "label": label})));
+    server.train(&model, raw("PERCEPTRON", json!({})));
+    server.learn(&model, [json!({"text": "xylophone", "label": "a"})]);
+    server.call("DeleteLearnedRows", json!({"model": model, "endTime": "2200-01-01T00:00:00Z"}));
+    assert!(server.terminate().success() && holds_the_secret(&server.data_dir()));
+    server.restart();
+
+    server.call("SetServingVersion", json!({"model": model, "version": 1}));
+
+    assert!(server.terminate().success() && !holds_the_secret(&server.data_dir()));
+}
+
+#[test]
 fn a_snapshot_that_sled_did_not_finish_is_no_damage() {
     let mut server = Server::start();
     let model = server.model_with(and());

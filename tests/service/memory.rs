@@ -125,3 +125,27 @@ fn a_reply_that_does_not_fit_is_refused_by_name() {
     server.call("Predict", request(40));
     eventually(|| server.metric("in_flight_bytes") == 0.0);
 }
+
+#[test]
+fn learn_takes_the_memory_of_idle_models_and_of_its_own_older_version() {
+    let server = Server::with_flags(&["--limit", "memory=8MiB"]);
+    let rows = texts(100, 40);
+    let models = [(); 3].map(|()| server.empty_model());
+    let file = {
+        let source = Server::start();
+        let model = source.model_with(rows.clone());
+        source.train(&model, raw("PERCEPTRON", json!({})));
+        source.export(json!({"model": model}), "")
+    };
+    for model in &models {
+        let addressed = file.iter().map(|piece| merged(piece.clone(), json!({"model": model})));
+        server.try_stream("ImportModel", addressed.collect()).unwrap();
+    }
+
+    for model in models.iter().cycle().take(12) {
+        server.learn(model, &rows[..1]);
+        server.call("Predict", json!({"model": model, "version": 1, "rows": rows[..1]}));
+        server.learn(model, [json!({"text": "new words", "label": "class 1"})]);
+        assert!(!server.export(json!({"model": model}), "").is_empty());
+    }
+}

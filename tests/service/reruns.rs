@@ -72,3 +72,28 @@ fn learn_goes_on_where_it_stopped_and_can_then_be_run_afresh() {
     shell.run(&learn(&server, "m"));
     assert_eq!(server.model("m")["learnedSamples"], 40_000);
 }
+
+#[test]
+fn learn_begins_again_after_a_rollback_but_not_after_older_rows_are_deleted() {
+    let (server, shell) = (Server::with_flags(&["--limit", "classes=2"]), Shell::new());
+    let rows =
+        String::from_iter((0..20_000).map(|nth| format!("{},{}\n", nth % 7, ["a", "b"][nth % 2])));
+    shell.write("good", format!("x,label\n{rows}"));
+    shell.write("bad", format!("x,label\n{rows}1,c\n"));
+    let at = format!("--server {}", server.address);
+    let in_use = || server.model("m")["learnedSamples"].take();
+    shell.run(&format!("train m good --algorithm perceptron {at}"));
+    shell.run(&format!("learn m good {at}"));
+    let now = prost_types::Timestamp::from(std::time::SystemTime::now()).to_string();
+
+    shell.fails(&format!("learn m bad {at}"), &["`classes`"]);
+    server.call("DeleteLearnedRows", json!({"model": "m", "endTime": now}));
+    shell.run(&format!("learn m good {at}"));
+    assert_eq!(in_use(), 20_000);
+
+    shell.fails(&format!("learn m bad {at}"), &["`classes`"]);
+    server.call("SetServingVersion", json!({"model": "m", "version": 1}));
+    server.learn("m", [json!({"fields": {"x": 1}, "label": "a"})]);
+    shell.run(&format!("learn m good {at}"));
+    assert_eq!(in_use(), 20_001);
+}

@@ -115,6 +115,9 @@ fn interpret(call: &str, data_dir: &Path) -> Option<(Action, PathBuf)> {
         Some((Action::Sync, file))
     } else if file == data_dir.join("sled/db") {
         Some((Action::Write(Place::Database), file))
+    } else if file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"#")) {
+        // A scratch file has no name, so nothing can rely on it after a crash.
+        None
     } else {
         file.starts_with(samples).then_some((Action::Write(Place::Samples), file))
     }
