@@ -158,6 +158,11 @@ impl Batch {
         truth + self.columns.iter().map(|column| column.values.bytes()).sum::<usize>()
     }
 
+    /// `truth` has as many rows, and no columns.
+    pub fn with_truth_of(self, truth: Self) -> Self {
+        Self { truth: truth.truth, weights: truth.weights, ..self }
+    }
+
     pub fn slice(&self, rows: Range<usize>) -> Self {
         self.take(&[rows])
     }

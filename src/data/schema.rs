@@ -85,11 +85,20 @@ impl Display for Kind {
     }
 }
 
-/// How a string column is read.
+/// How a column of strings is read, or one of numbers that are no amounts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     Category,
     Text,
+    /// A category whose every spelling is a value of its own.
+    Exact,
+    Date,
+}
+
+impl Role {
+    pub fn suits(self, kind: Kind) -> bool {
+        kind == Kind::String || kind == Kind::Number && self != Self::Text
+    }
 }
 
 /// Each column's kind, by name.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::strangers::Unfamiliar;
 use crate::data::{Batch, MissingCounts, Schema};
 use crate::error::{Invalid, list_quoted};
 
@@ -13,6 +14,7 @@ pub struct Coverage {
     /// Columns that were sent but are not read.
     pub unused: BTreeSet<String>,
     pub missing: MissingCounts,
+    pub unfamiliar: Unfamiliar,
     /// For each of the version's columns in turn, whether it has been sent.
     found: Vec<bool>,
 }

@@ -37,7 +37,7 @@ impl<'a> BinnedInput<'a> {
         let own = Feature { column: column.clone(), part: Part::number(*kind, *position) };
         let mut features = Vec::new();
         if let Some(number) = self.encoder.number(&own) {
-            features.push((number, self.encoder.scaling(number).apply(value)));
+            features.push((number, self.encoder.encode_number(number, value)));
         }
         for (first, grid) in &self.grids {
             for entry in grid.encode_values(|_| InputValue::Number(value)) {

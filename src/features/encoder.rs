@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::blocks::{Block, Categories, Grid, Indices, Numbers, Rescaling, Scratch, Words};
+use super::blocks::{Block, Categories, Dates, Grid, Indices, Numbers, Rescaling, Scratch, Words};
 use super::layout::{Layout, Location, PlacedBlock};
 use super::{Affine, Feature, Grain, Level, Part, Splitter, Tokenizer, Vocabulary};
 use crate::data::{Batch, Kind, Role, Schema, TEXT, Values, check_name, natural_order, plain};
@@ -35,12 +35,13 @@ impl NewColumns {
         let column = name.to_owned();
         let is_scaled = self.level != Level::Raw;
         let grain = match (kind, self.roles.get(name)) {
+            (_, Some(Role::Date)) => return Block::Dates(Dates::cyclic(column, kind)),
             (Kind::Number | Kind::Vector(_), _) => {
                 return Block::Numbers(Numbers::empty(column, kind, is_scaled));
             }
             (Kind::Sparse, _) => return Block::Indices(Indices::empty(column, is_scaled)),
-            (Kind::String, Some(Role::Category)) => {
-                return Block::Categories(Categories { column, values: Vocabulary::default() });
+            (Kind::String, Some(&role @ (Role::Category | Role::Exact))) => {
+                return Block::Categories(Categories::new(column, Vocabulary::default(), role));
             }
             (Kind::String, None) if name != TEXT => Grain::ValueAndPhrases,
             (Kind::String, _) if is_scaled => Grain::Phrases,
@@ -75,7 +76,7 @@ impl<'a> Binding<'a> {
         if !block.is_dense() {
             self.sparse_blocks.push(number);
         }
-        if matches!(block, Block::Numbers(Numbers { running: Some(_), .. }) | Block::Running(_)) {
+        if block.follows_rows() {
             self.running_blocks.push(number);
         }
     }
@@ -137,7 +138,9 @@ impl Encoder {
         }
         let layout = Layout::with_added(&blocks, added).ok_or(UNSOUND)?;
         let encoder = Self { blocks, new_columns, layout, schema };
-        let fits = |grid: &Grid| grid.axes().all(|axis| axis.input.fits(&encoder.schema));
+        let fits = |grid: &Grid| {
+            grid.axes().all(|axis| axis.is_sound() && axis.input.fits(&encoder.schema))
+        };
         if !encoder.grids().all(|(_, grid)| fits(grid)) {
             return Err(UNSOUND);
         }
@@ -195,12 +198,13 @@ impl Encoder {
         std::ptr::eq(self, other) || stored(self).is_some_and(|ours| Some(ours) == stored(other))
     }
 
-    /// How it reads each string column, where that is settled.
+    /// How it reads each column of strings or codes, where that is settled.
     pub fn roles(&self) -> BTreeMap<String, Role> {
         let mut roles = BTreeMap::new();
         for block in &self.blocks {
             let role = match block {
-                Block::Categories(_) => Role::Category,
+                Block::Categories(categories) => categories.role,
+                Block::Dates(_) => Role::Date,
                 Block::Words(words) if words.splitter.grain != Grain::ValueAndPhrases => Role::Text,
                 _ => continue,
             };
@@ -352,15 +356,35 @@ impl Encoder {
     pub fn most_new_features(&self, batch: &Batch) -> usize {
         let mut most = 0;
         for column in batch.columns() {
+            let is_new = !self.schema.contains_key(&column.name);
+            let new_dates = if is_new { Dates::MOST_FEATURES } else { 0 };
             most += match &column.values {
                 // Each byte may begin a word and a pair.
-                Values::Strings(strings) => 2 * strings.bytes(),
+                Values::Strings(strings) => 2 * strings.bytes() + new_dates,
                 Values::Sparse(sparse) => sparse.values().len(),
-                _ if self.schema.contains_key(&column.name) => 0,
+                Values::Numbers(numbers) if self.has_codes(&column.name) => numbers.len(),
+                _ if !is_new => 0,
                 dense => dense.kind().width(),
             };
         }
         most
+    }
+
+    fn has_codes(&self, column: &str) -> bool {
+        self.layout
+            .blocks_of(column)
+            .iter()
+            .any(|&number| matches!(self.blocks[number], Block::Categories(_)))
+    }
+
+    /// The value of a number's own feature.
+    pub fn encode_number(&self, feature: usize, sent: f64) -> f64 {
+        let Location { block, id } = self.layout.locate(feature);
+        let held = match &self.blocks[block] {
+            Block::Numbers(Numbers { bounds: Some(bounds), .. }) => bounds.hold(id, sent),
+            _ => sent,
+        };
+        self.blocks[block].scaling(id).apply(held)
     }
 
     pub fn feature(&self, number: usize) -> Feature {

@@ -25,6 +25,36 @@ pub enum Part {
     Characters(String),
     /// A point of a grid, with a bin for each of its inputs.
     Cell(Vec<Bin>),
+    Calendar(Calendar),
+}
+
+/// A feature of a date or a time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Calendar {
+    Trend,
+    Hour(u8),
+    /// From Monday, which is 0.
+    Weekday(u8),
+    Day(u8),
+    Month(u8),
+    YearSine,
+    YearCosine,
+}
+
+impl Display for Calendar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const WEEKDAYS: [&str; 7] =
+            ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+        match *self {
+            Self::Trend => write!(f, "trend"),
+            Self::Hour(hour) => write!(f, "hour = {hour}"),
+            Self::Weekday(day) => write!(f, "weekday = {}", WEEKDAYS[usize::from(day)]),
+            Self::Day(day) => write!(f, "day of the month = {day}"),
+            Self::Month(month) => write!(f, "month = {month}"),
+            Self::YearSine => write!(f, "day of the year (most in April)"),
+            Self::YearCosine => write!(f, "day of the year (most in January)"),
+        }
+    }
 }
 
 impl Part {
@@ -76,6 +106,7 @@ impl Display for Feature {
             Part::Word(word) => write!(f, "word{place}: {word}"),
             Part::Phrase(words) => write!(f, "words{place}: {words}"),
             Part::Characters(characters) => write!(f, "characters{place}: {characters:?}"),
+            Part::Calendar(calendar) => write!(f, "{column}: {calendar}"),
             Part::Cell(bins) => {
                 let bins: Vec<_> = bins.iter().map(Bin::to_string).collect();
                 write!(f, "{}", bins.join(" and "))
@@ -102,7 +133,7 @@ impl Display for Bin {
 }
 
 /// Without the noise digits of a number that was sent as f32.
-fn shortest(number: f64) -> String {
+pub fn shortest(number: f64) -> String {
     if f64::from(number as f32) == number {
         (number as f32).to_string()
     } else {

@@ -4,10 +4,13 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::blocks::{Block, Categories, Grid, IndexSurvey, Indices, Numbers, Words};
+use super::blocks::{
+    Block, Categories, DateSurvey, Dates, Grid, IndexSurvey, Indices, Numbers, Words,
+};
 use super::scaling::Moments;
 use super::term_counts::TermCounts;
-use super::{Encoder, FeatureSpec, Grain, Level, Splitter};
+use super::wild_values::{self, Extremes};
+use super::{Encoder, FeatureSpec, Grain, Level, Splitter, variants};
 use crate::data::{Kind, Role, SCAN_ROWS, Samples, Schema, Values, ranges};
 use crate::error::Result;
 
@@ -51,15 +54,28 @@ pub fn fit_encoder(
     let mut surveys = stripes.next().transpose()?.unwrap_or_default();
     for stripe in stripes {
         for (survey, more) in surveys.iter_mut().zip(stripe?) {
+            survey.rows += more.rows;
             survey.gathered.merge(more.gathered);
         }
     }
 
-    let level = spec.level.unwrap_or(Level::Standard);
-    let mut blocks: Vec<_> =
-        surveys.into_iter().map(|survey| survey.into_block(level, most_ngrams)).collect();
+    let (mut blocks, mut extremes) = (Vec::new(), Vec::new());
+    for survey in surveys {
+        extremes.push(if let Gathered::Moments(_, extremes) = &survey.gathered {
+            extremes.clone()
+        } else {
+            None
+        });
+        blocks.push(survey.into_block(samples, spec, most_ngrams)?);
+    }
+    wild_values::exclude(samples, &mut blocks, &mut extremes)?;
+
+    let categories = blocks.iter().filter_map(|block| match block {
+        Block::Categories(categories) => Some(categories),
+        _ => None,
+    });
     let earlier_grids: Vec<_> = earlier.iter().flat_map(|earlier| earlier.grids()).collect();
-    for grid in Grid::fit_all(samples, schema, spec)? {
+    for grid in Grid::fit_all(samples, schema, spec, &Vec::from_iter(categories))? {
         let kept = earlier_grids.iter().find(|(_, earlier)| earlier.is_like(&grid));
         blocks.push(Block::Grid(kept.map_or(grid, |&(_, earlier)| earlier.clone())));
     }
@@ -77,7 +93,12 @@ fn survey_stripe<'a>(
     for (column, &kind) in schema {
         if !spec.ignored.contains(column) {
             let blocks = Gathered::for_column(column, kind, spec, samples.rows());
-            surveys.extend(blocks.into_iter().map(|gathered| Survey { column, kind, gathered }));
+            surveys.extend(blocks.into_iter().map(|gathered| Survey {
+                column,
+                kind,
+                rows: 0,
+                gathered,
+            }));
         }
     }
     if surveys.iter().all(|survey| matches!(survey.gathered, Gathered::Nothing)) {
@@ -86,8 +107,9 @@ fn survey_stripe<'a>(
     let mut in_stripe = 0;
     samples.scan(rows, &mut |batch| {
         for survey in &mut surveys {
+            survey.rows += batch.rows() as u64;
             if let Some(values) = batch.column(survey.column) {
-                survey.gathered.add(values);
+                survey.gathered.add(values, batch.rows());
             }
         }
         let before = in_stripe;
@@ -101,28 +123,50 @@ fn survey_stripe<'a>(
 struct Survey<'a> {
     column: &'a str,
     kind: Kind,
+    /// With a value or without.
+    rows: u64,
     gathered: Gathered,
 }
 
 impl Survey<'_> {
-    fn into_block(self, level: Level, most_ngrams: usize) -> Block {
-        let column = self.column.to_owned();
-        match self.gathered {
-            Gathered::Nothing => Block::Numbers(Numbers::raw(column, self.kind)),
-            Gathered::Moments(moments) => Block::Numbers(Numbers::fit(column, self.kind, &moments)),
-            Gathered::Categories(counts) => Block::Categories(Categories::fit(column, &counts)),
+    fn into_block(
+        self,
+        samples: &dyn Samples,
+        spec: &FeatureSpec,
+        most_ngrams: usize,
+    ) -> Result<Block> {
+        let (column, kind) = (self.column.to_owned(), self.kind);
+        Ok(match self.gathered {
+            Gathered::Nothing => Block::Numbers(Numbers::raw(column, kind)),
+            Gathered::Moments(moments, extremes) => {
+                let bounds = extremes.as_ref().map(|extremes| Box::new(extremes.bounds()));
+                Block::Numbers(Numbers { bounds, ..Numbers::fit(column, kind, &moments) })
+            }
+            Gathered::Categories(role, mut counts) => {
+                if role != Role::Exact && kind == Kind::String {
+                    counts = variants::merge(samples, &column, counts)?;
+                }
+                let mut categories = Categories::fit(column, kind, role, &counts);
+                if spec.is_robust() {
+                    categories.fit_average(&counts, self.rows);
+                }
+                Block::Categories(categories)
+            }
             Gathered::Words(splitter, counts) => {
+                let level = spec.level.unwrap_or(Level::Standard);
                 Block::Words(Words::fit(column, splitter, &counts, level, most_ngrams))
             }
             Gathered::Indices(survey) => Block::Indices(Indices::fit(column, survey)),
-        }
+            Gathered::Dates(survey) => Block::Dates(Dates::fit(column, kind, &survey)),
+        })
     }
 }
 
 enum Gathered {
     Nothing,
-    Moments(Moments),
-    Categories(TermCounts),
+    Moments(Moments, Option<Extremes>),
+    Categories(Role, TermCounts),
+    Dates(Box<DateSurvey>),
     Words(Splitter, TermCounts),
     Indices(IndexSurvey),
 }
@@ -141,23 +185,24 @@ impl Gathered {
                 vec![words(Grain::Phrases), words(Grain::Characters)]
             }
             (Kind::String, Some(Role::Text)) => vec![words(Grain::Words)],
-            (Kind::String, _) => vec![Self::Categories(TermCounts::default())],
+            (_, Some(Role::Date)) => vec![Self::Dates(Box::new(DateSurvey::new(spec.day_first)))],
+            (_, Some(&role)) => vec![Self::Categories(role, TermCounts::default())],
             _ if level == Level::Raw => vec![Self::Nothing],
-            _ => vec![Self::Moments(Moments::new(kind.width()))],
+            _ => {
+                let extremes = spec.is_robust().then(|| Extremes::new(kind.width()));
+                vec![Self::Moments(Moments::new(kind.width()), extremes)]
+            }
         }
     }
 
-    fn add(&mut self, values: &Values) {
+    fn add(&mut self, values: &Values, rows: usize) {
         match (self, values) {
-            (
-                Self::Moments(moments),
-                Values::Numbers(numbers) | Values::Vectors { numbers, .. },
-            ) => {
+            (Self::Moments(moments, extremes), _) if let Some(numbers) = values.dense() => {
                 moments.add_column(numbers);
+                extremes.iter_mut().for_each(|extremes| extremes.add_column(numbers));
             }
-            (Self::Categories(counts), Values::Strings(values)) => {
-                Categories::count(counts, values)
-            }
+            (Self::Categories(_, counts), _) => Categories::count(counts, values, rows),
+            (Self::Dates(survey), _) => survey.add(values, rows),
             (Self::Words(splitter, counts), Values::Strings(texts)) => {
                 Words::count(*splitter, counts, texts);
             }
@@ -169,16 +214,22 @@ impl Gathered {
     /// At least how many distinct terms it has met.
     fn terms(&self) -> usize {
         match self {
-            Self::Nothing | Self::Moments(_) => 0,
-            Self::Categories(counts) | Self::Words(_, counts) => counts.len(),
+            Self::Nothing | Self::Moments(..) | Self::Dates(_) => 0,
+            Self::Categories(_, counts) | Self::Words(_, counts) => counts.len(),
             Self::Indices(indices) => indices.hashed(),
         }
     }
 
     fn merge(&mut self, other: Self) {
         match (self, other) {
-            (Self::Moments(ours), Self::Moments(theirs)) => ours.merge(theirs),
-            (Self::Categories(ours), Self::Categories(theirs))
+            (Self::Moments(ours, our_extremes), Self::Moments(theirs, their_extremes)) => {
+                ours.merge(theirs);
+                if let (Some(ours), Some(theirs)) = (our_extremes, their_extremes) {
+                    ours.merge(&theirs);
+                }
+            }
+            (Self::Dates(ours), Self::Dates(theirs)) => ours.merge(*theirs),
+            (Self::Categories(_, ours), Self::Categories(_, theirs))
             | (Self::Words(_, ours), Self::Words(_, theirs)) => ours.merge(theirs),
             (Self::Indices(ours), Self::Indices(theirs)) => ours.merge(theirs),
             _ => {}

@@ -70,15 +70,8 @@ fn is_serial_number(name: &str, numbers: &[f64], task: Task) -> bool {
 
 /// Single words with digits in them, such as order numbers and hashes, that hardly ever repeat.
 fn are_codes(strings: &Strings) -> bool {
-    let is_date = |value: &str| {
-        matches!(
-            value.as_bytes(),
-            [b'1' | b'2', _, _, _, b'-', b'0' | b'1', _, b'-', b'0'..=b'3', ..]
-        )
-    };
     let is_code = |value: &&str| {
-        !is_date(value)
-            && value.contains(|c: char| c.is_ascii_digit())
+        value.contains(|c: char| c.is_ascii_digit())
             && !value.contains(|c: char| c.is_whitespace() || is_unspaced(c))
     };
     10 * strings.iter().filter(is_code).count() >= 9 * strings.len()

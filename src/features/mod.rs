@@ -2,8 +2,10 @@
 
 pub mod blocks;
 mod cells;
+mod codes;
 mod coverage;
 mod curves;
+mod date_columns;
 mod encoder;
 mod feature;
 mod fit;
@@ -11,15 +13,20 @@ mod identifiers;
 mod input;
 mod layout;
 mod level;
+mod moment;
 mod ngrams;
 mod raw;
 mod roles;
 mod running_moments;
 mod scaling;
 mod spec;
+mod spellings;
+mod strangers;
 mod term_counts;
 mod tokenizer;
+mod variants;
 mod vocabulary;
+mod wild_values;
 
 pub use cells::{CellAxis, Cells};
 pub use coverage::Coverage;
@@ -35,8 +42,11 @@ pub use raw::{implied_features, raw_encoder};
 pub use running_moments::{OUTLIER_DEVIATIONS, RunningMoments};
 pub use scaling::{Affine, Moments, Scaling};
 pub use spec::FeatureSpec;
+pub use spellings::Spellings;
+pub use strangers::StrangersByColumn;
 pub use tokenizer::Tokenizer;
 pub use vocabulary::Vocabulary;
+pub use wild_values::{sound_among, sound_targets};
 
 /// About how much memory an encoder takes for each feature.
 pub const FEATURE_BYTES: usize = 32;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::blocks::{Block, Categories, IndexSet, Indices, Numbers, Weighting, Words};
 use super::{Encoder, Feature, Grain, Part, Splitter, Tokenizer};
-use crate::data::{Kind, Limits, Schema, VALUES, check_name, natural_order};
+use crate::data::{Kind, Limits, Role, Schema, VALUES, check_name, natural_order};
 use crate::error::{Invalid, Result, refuse};
 
 /// What `count` unnamed weights multiply: a schema's numbers and vectors in order, or the vector
@@ -67,7 +67,7 @@ fn raw_block(
             Part::Position(position) => numbers.insert(*position as u64),
             Part::Index(index) => numbers.insert(*index),
             Part::Category(string) | Part::Word(string) => strings.insert(string),
-            Part::Phrase(_) | Part::Characters(_) | Part::Cell(_) => {
+            Part::Phrase(_) | Part::Characters(_) | Part::Cell(_) | Part::Calendar(_) => {
                 refuse!(Invalid::column(column, "it has a feature that is not a raw one"))
             }
         };
@@ -85,9 +85,11 @@ fn raw_block(
             let indices = IndexSet::new(numbers.into_iter().collect());
             Block::Indices(Indices { column, indices, is_scaled: false, divisors: Vec::new() })
         }
-        Part::Category(_) => {
-            Block::Categories(Categories { column, values: strings.into_iter().collect() })
-        }
+        Part::Category(_) => Block::Categories(Categories::new(
+            column,
+            strings.into_iter().collect(),
+            Role::Category,
+        )),
         Part::Word(_) => Block::Words(Words {
             column,
             splitter: Splitter { tokenizer, grain: Grain::Words },

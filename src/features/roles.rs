@@ -12,6 +12,16 @@ use crate::error::Result;
 const SAMPLE: usize = 2048;
 
 pub fn infer(samples: &dyn Samples, columns: &[&str]) -> Result<BTreeMap<String, Role>> {
+    let values = first_values(samples, columns)?;
+    Ok(columns
+        .iter()
+        .zip(&values)
+        .map(|(&name, values)| (name.into(), role(name, values)))
+        .collect())
+}
+
+/// Of each string column, leaving out those that are missing.
+pub fn first_values(samples: &dyn Samples, columns: &[&str]) -> Result<Vec<Strings>> {
     let mut values = vec![Strings::default(); columns.len()];
     for rows in ranges(samples.rows(), SCAN_ROWS) {
         if values.iter().all(|values| values.len() == SAMPLE) {
@@ -26,11 +36,7 @@ pub fn infer(samples: &dyn Samples, columns: &[&str]) -> Result<BTreeMap<String,
             Ok(())
         })?;
     }
-    Ok(columns
-        .iter()
-        .zip(&values)
-        .map(|(&name, values)| (name.into(), role(name, values)))
-        .collect())
+    Ok(values)
 }
 
 /// Text has several words a value, and either seldom repeats or is too long to be a name.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Input, Level, Tokenizer, identifiers, roles};
+use super::{Input, Level, Tokenizer, codes, date_columns, identifiers, roles};
 use crate::data::{Kind, Role, Samples, Schema, Task, natural_order};
 use crate::error::{Invalid, Result, list_quoted};
 
@@ -18,23 +18,67 @@ pub struct FeatureSpec {
     pub bins: Option<u32>,
     pub ngrams: Option<bool>,
     pub pairs: Vec<[String; 2]>,
+    /// Whether numbers are held within range, and unseen values count as the average.
+    pub robust: Option<bool>,
+    pub hold_targets: Option<bool>,
+    pub day_first: Option<bool>,
 }
 
 impl FeatureSpec {
-    /// The same, with a role for every string column that is read.
+    pub fn is_robust(&self) -> bool {
+        self.robust == Some(true)
+    }
+
+    /// The same, with a role for every string column that is read, and an order for its dates.
     pub fn with_roles(&self, samples: &dyn Samples, schema: &Schema) -> Result<Self> {
-        let mut undecided = Vec::new();
-        for (name, &kind) in schema {
-            if kind == Kind::String
-                && !self.ignored.contains(name)
-                && !self.roles.contains_key(name)
-            {
-                undecided.push(name.as_str());
-            }
-        }
         let mut spec = self.clone();
-        spec.roles.extend(roles::infer(samples, &undecided)?);
+        spec.roles.extend(roles::infer(samples, &self.undecided(schema, Kind::String))?);
+        let dates = self
+            .roles
+            .iter()
+            .filter(|&(name, &role)| role == Role::Date && schema.get(name) == Some(&Kind::String));
+        let dates: Vec<_> = dates.map(|(name, _)| name.as_str()).collect();
+        spec.day_first = if dates.is_empty() {
+            None
+        } else {
+            date_columns::day_first(samples, &dates, self.day_first)?
+        };
         Ok(spec)
+    }
+
+    /// The columns of a kind that are read, and that nothing has been said of.
+    fn undecided<'a>(&self, schema: &'a Schema, kind: Kind) -> Vec<&'a str> {
+        let is_undecided = |name: &&String| {
+            schema[*name] == kind
+                && !self.ignored.contains(*name)
+                && !self.roles.contains_key(*name)
+        };
+        schema.keys().filter(is_undecided).map(String::as_str).collect()
+    }
+
+    fn is_paired(&self, name: &str) -> bool {
+        self.pairs.iter().flatten().any(|paired| paired == name)
+    }
+
+    /// Gives the columns that hold dates or times that role.
+    pub fn find_dates(&mut self, samples: &dyn Samples, schema: &Schema) -> Result<()> {
+        let mut columns =
+            [Kind::String, Kind::Number].map(|kind| self.undecided(schema, kind)).concat();
+        columns.retain(|name| !self.is_paired(name));
+        let found = date_columns::find(samples, schema, &columns)?;
+        self.roles.extend(found.into_iter().map(|name| (name.into(), Role::Date)));
+        Ok(())
+    }
+
+    /// The number columns that may be better read as categories.
+    pub fn possible_codes<'a>(
+        &self,
+        samples: &dyn Samples,
+        schema: &'a Schema,
+    ) -> Result<Vec<&'a str>> {
+        let mut columns = self.undecided(schema, Kind::Number);
+        columns.retain(|name| !self.is_paired(name));
+        codes::candidates(samples, &columns)
     }
 
     pub fn has_text(&self) -> bool {
@@ -48,8 +92,11 @@ impl FeatureSpec {
         columns.sort_by(|(a, _), (b, _)| natural_order(a, b));
         let mut inputs = Vec::new();
         for (name, &kind) in columns {
-            let is_category = self.roles.get(name) == Some(&Role::Category);
-            let count = if is_category { 1 } else { kind.width() };
+            let count = match (self.roles.get(name), kind) {
+                (Some(Role::Category | Role::Exact), Kind::String) => 1,
+                (Some(_), _) => 0,
+                (None, _) => kind.width(),
+            };
             inputs.extend((0..count).map(|position| Input {
                 column: name.clone(),
                 kind,
@@ -68,9 +115,8 @@ impl FeatureSpec {
         task: Task,
     ) -> Result<Vec<String>> {
         let mut found = identifiers::find(samples, schema, task)?;
-        let is_paired = |name: &String| self.pairs.iter().flatten().any(|paired| paired == name);
         found.retain(|name| {
-            !self.ignored.contains(name) && !self.roles.contains_key(name) && !is_paired(name)
+            !self.ignored.contains(name) && !self.roles.contains_key(name) && !self.is_paired(name)
         });
         if found.len() + self.ignored.len() == schema.len() {
             let strings = found.drain(..).filter(|name| schema[name] == Kind::String);
@@ -96,8 +142,11 @@ impl FeatureSpec {
                 format!("is not in the samples, which have {known}"),
             ));
         }
-        if let Some(name) = self.roles.keys().find(|name| schema[*name] != Kind::String) {
-            let problem = format!("is {}; only strings can be text or categories", schema[name]);
+        if let Some((name, _)) = self.roles.iter().find(|(name, role)| !role.suits(schema[*name])) {
+            let problem = format!(
+                "is {}; only strings can be text, and only strings or numbers can be categories or dates",
+                schema[name]
+            );
             return Err(Invalid::column(name, problem));
         }
         if self.bins.is_some_and(|bins| bins > 1024) || self.pairs.len() > 1024 {

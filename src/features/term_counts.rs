@@ -17,6 +17,19 @@ struct Tally {
 }
 
 impl TermCounts {
+    pub fn with_rows(rows: u64) -> Self {
+        Self { rows, ..Self::default() }
+    }
+
+    pub fn add(&mut self, term: &str, rows: u64) {
+        self.tally(term).rows += rows;
+    }
+
+    /// Each term, and how many rows had it.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.vocabulary.terms().zip(self.tallies.iter().map(|tally| tally.rows))
+    }
+
     pub fn begin_row(&mut self) {
         self.rows += 1;
     }
@@ -40,9 +53,7 @@ impl TermCounts {
 
     pub fn merge(&mut self, other: Self) {
         self.rows += other.rows;
-        for (term, tally) in other.vocabulary.terms().zip(other.tallies) {
-            self.tally(term).rows += tally.rows;
-        }
+        other.iter().for_each(|(term, rows)| self.add(term, rows));
     }
 
     pub fn len(&self) -> usize {
@@ -51,8 +62,7 @@ impl TermCounts {
 
     /// Up to `most` of the commonest terms and how many rows had each, in text order.
     pub fn commonest(&self, most: usize) -> Vec<(&str, u64)> {
-        let rows = self.tallies.iter().map(|tally| tally.rows);
-        let mut counts: Vec<_> = self.vocabulary.terms().zip(rows).collect();
+        let mut counts: Vec<_> = self.iter().collect();
         if counts.len() > most {
             counts
                 .select_nth_unstable_by_key(most, |&(term, rows)| (std::cmp::Reverse(rows), term));

@@ -18,4 +18,4 @@ pub use state::State;
 
 /// Raise this with any change to what a learned row does to the weights. Rows that were logged under
 /// another revision are then replayed once, and checkpointed.
-pub const REVISION: u32 = 2;
+pub const REVISION: u32 = 3;

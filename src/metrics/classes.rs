@@ -8,7 +8,7 @@ use super::figures::ratio;
 use super::ranking::{Ranked, areas};
 use super::{ClassMetrics, Metrics};
 use crate::data::{Limit, note_lookalikes};
-use crate::error::{Invalid, Result, list_quoted};
+use crate::error::{Invalid, Result, list_quoted, quote};
 use crate::model::{Answer, Head};
 
 /// Keeps a reply within a client's default message size.
@@ -121,7 +121,9 @@ impl ClassTally {
         cells.truncate(MOST_CELLS);
         cells.sort_unstable();
         let label = |position: usize| self.labels[position].label.clone();
-        let (auc, average_precision) = areas(self.ranked.unwrap_or_default());
+        let ranked = self.ranked.unwrap_or_default();
+        notes.extend(note_rare_negatives(known, &ranked));
+        let (auc, average_precision) = areas(ranked);
         Metrics {
             accuracy: ratio(known.iter().map(|class| class.right).sum(), total),
             majority_baseline: ratio(commonest, total),
@@ -135,6 +137,26 @@ impl ClassTally {
             ..Metrics::default()
         }
     }
+}
+
+/// The average precision of a class that nearly every row has is high whatever the model does.
+fn note_rare_negatives(classes: &[LabelTally], ranked: &[Ranked]) -> Option<String> {
+    let [negative, positive] = classes else { return None };
+    if positive.actual < 4.0 * negative.actual {
+        return None;
+    }
+    let flip = |row: &Ranked| Ranked {
+        score: -row.score,
+        weight: row.weight,
+        is_positive: !row.is_positive,
+    };
+    let (_, average_precision) = areas(ranked.iter().map(flip).collect());
+    let (rare, common) = (quote(&negative.label), quote(&positive.label));
+    Some(format!(
+        "the average precision, scores and thresholds are those of {common}, the positive label; the rarer \
+         {rare} has an average precision of {:.3}, and positive_label can make it the positive one",
+        average_precision?
+    ))
 }
 
 impl LabelTally {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::SystemTime;
 
-use super::{MOST_LISTED, missing_counts, timestamp};
+use super::{MOST_LISTED, missing_counts, timestamp, unfamiliar_values};
 use crate::data::{Limits, Task, Truth};
 use crate::error::Invalid;
 use crate::live::Figures;
@@ -27,6 +27,8 @@ impl From<Learned> for pb::LearnResponse {
             duplicate,
             unused_columns: coverage.unused.into_iter().take(MOST_LISTED).collect(),
             missing: missing_counts(coverage.missing),
+            unseen: unfamiliar_values(coverage.unfamiliar.unseen),
+            out_of_range: unfamiliar_values(coverage.unfamiliar.out_of_range),
             ..Self::default()
         };
         match task {

@@ -19,6 +19,7 @@ pub(crate) use rows::{Field, Sent};
 
 use crate::data::MissingCounts;
 use crate::error::Invalid;
+use crate::features::StrangersByColumn;
 
 #[allow(clippy::all, rustdoc::all)]
 mod generated {
@@ -49,4 +50,15 @@ fn missing_counts(counts: MissingCounts) -> Vec<MissingCount> {
         .take(MOST_LISTED)
         .map(|(column, values)| MissingCount { column, values })
         .collect()
+}
+
+fn unfamiliar_values(columns: StrangersByColumn) -> Vec<UnfamiliarValues> {
+    let listed =
+        columns.into_iter().take(MOST_LISTED).map(|(column, strangers)| UnfamiliarValues {
+            column,
+            rows: strangers.rows,
+            example: strangers.example,
+            first_row: strangers.first_row + 1,
+        });
+    listed.collect()
 }

@@ -17,7 +17,7 @@ use crate::service::{
 };
 
 wire_enum!(Task <=> Task: Classification, Regression);
-wire_enum!(Role <=> StringRole: Category, Text);
+wire_enum!(Role <=> StringRole: Category, Text, Exact, Date);
 
 impl pb::CreateModelRequest {
     pub(crate) fn decode(self, limits: &Limits) -> Result<NewModel> {

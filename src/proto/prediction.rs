@@ -1,6 +1,6 @@
 //! The replies to Predict and Evaluate.
 
-use super::{MOST_LISTED, missing_counts};
+use super::{MOST_LISTED, missing_counts, unfamiliar_values};
 use crate::data::Task;
 use crate::model::{Answer, Asked, Detail};
 use crate::proto as pb;
@@ -52,6 +52,8 @@ impl From<Prediction> for pb::PredictResponse {
             learned_rows,
             unused_columns: coverage.unused.into_iter().take(MOST_LISTED).collect(),
             missing: missing_counts(coverage.missing),
+            unseen: unfamiliar_values(coverage.unfamiliar.unseen),
+            out_of_range: unfamiliar_values(coverage.unfamiliar.out_of_range),
             ..Self::default()
         };
         let scores = answers.iter().map(|answer| answer.score).collect();
@@ -75,6 +77,8 @@ impl From<Evaluated> for pb::EvaluateResponse {
             metrics: Some(metrics.into()),
             unused_columns: coverage.unused.into_iter().take(MOST_LISTED).collect(),
             missing: missing_counts(coverage.missing),
+            unseen: unfamiliar_values(coverage.unfamiliar.unseen),
+            out_of_range: unfamiliar_values(coverage.unfamiliar.out_of_range),
         }
     }
 }

@@ -79,14 +79,20 @@ impl TryFrom<pb::TrainingSpec> for Spec {
     type Error = Invalid;
 
     fn try_from(spec: pb::TrainingSpec) -> Result<Self, Invalid> {
-        let mut roles: BTreeMap<_, _> =
-            spec.text_columns.into_iter().map(|name| (name, Role::Text)).collect();
-        for name in spec.category_columns {
-            if roles.insert(name.clone(), Role::Category) == Some(Role::Text) {
-                return Err(Invalid::column(
-                    &name,
-                    "is named as both text and a category; choose one",
-                ));
+        let mut roles = BTreeMap::new();
+        for (names, role) in [
+            (spec.text_columns, Role::Text),
+            (spec.category_columns, Role::Category),
+            (spec.exact_columns, Role::Exact),
+            (spec.date_columns, Role::Date),
+        ] {
+            for name in names {
+                if roles.insert(name.clone(), role).is_some_and(|other| other != role) {
+                    return Err(Invalid::column(
+                        &name,
+                        "is named as more than one of text, a category and a date; choose one",
+                    ));
+                }
             }
         }
         let settings = Settings {
@@ -114,6 +120,9 @@ impl TryFrom<pb::TrainingSpec> for Spec {
                 roles,
                 bins: spec.bins,
                 ngrams: spec.ngrams,
+                robust: spec.robust,
+                hold_targets: spec.hold_targets,
+                day_first: spec.day_first,
                 pairs: spec.pairs.into_iter().map(|pair| [pair.first, pair.second]).collect(),
             },
             start: Start::parse(
@@ -183,6 +192,11 @@ impl From<&Spec> for pb::TrainingSpec {
             ignored_columns: features.ignored.iter().cloned().collect(),
             text_columns: columns(Role::Text),
             category_columns: columns(Role::Category),
+            exact_columns: columns(Role::Exact),
+            date_columns: columns(Role::Date),
+            robust: features.robust,
+            hold_targets: features.hold_targets,
+            day_first: features.day_first,
             bins: features.bins,
             ngrams: features.ngrams,
             pairs: features.pairs.iter().cloned().map(pair).collect(),

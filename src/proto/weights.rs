@@ -48,7 +48,9 @@ impl From<Feature> for pb::Feature {
             Part::Index(index) => Some(SentPart::Index(index)),
             Part::Category(value) => Some(SentPart::Category(value)),
             Part::Word(word) => Some(SentPart::Word(word)),
-            Part::Phrase(_) | Part::Characters(_) | Part::Cell(_) => Some(SentPart::Derived(true)),
+            Part::Phrase(_) | Part::Characters(_) | Part::Cell(_) | Part::Calendar(_) => {
+                Some(SentPart::Derived(true))
+            }
         };
         Self { name, column: feature.column, part }
     }

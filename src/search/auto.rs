@@ -10,13 +10,16 @@ use super::prepared::Recipe;
 use super::proposal::Proposal;
 use super::split::Groups;
 use super::{Spec, Workspace, pairs};
-use crate::data::Samples;
+use crate::data::{Role, Samples};
 use crate::error::{Result, list, list_quoted};
 use crate::features::Level;
 use crate::train::{Algorithm, Loss, Trial};
 
 /// With fewer distinct rows, validation is noise.
 const LEAST_ROWS_TO_VALIDATE: usize = 20;
+
+/// How many number columns are tried as categories.
+const MOST_CODES: usize = 4;
 
 /// A spec that leaves nothing to search for, and its scores on held-out rows if it was searched for.
 pub struct Choice {
@@ -41,6 +44,8 @@ pub fn choose<S: Samples>(
     let mut recipe = Recipe::of(asked, summary)?;
     if searches_features {
         recipe.features.level = Some(Level::Standard);
+        recipe.features.robust.get_or_insert(true);
+        recipe.features.find_dates(samples, &summary.schema)?;
         let ignored =
             recipe.features.ignore_identifiers(samples, &summary.schema, recipe.head.task())?;
         if !ignored.is_empty() {
@@ -116,6 +121,9 @@ impl<'a> Search<'a> {
     }
 
     fn run(mut self, searches_features: bool, searches_loss: bool) -> Result<Candidate> {
+        if searches_features {
+            self.try_holding_targets()?;
+        }
         // The log loss is slower. For two classes it can wait until the features are chosen; with
         // more it can matter a lot, and is cheapest to try now.
         let is_binary = self.folds.recipe.head.is_binary();
@@ -126,6 +134,7 @@ impl<'a> Search<'a> {
             self.try_ngrams()?;
             let given = self.best.proposal.features.clone();
             self.try_bins()?;
+            self.try_codes()?;
             self.try_pairs()?;
             // Bins may only have been standing in for a pair.
             let chosen = &self.best.proposal.features;
@@ -175,6 +184,25 @@ impl<'a> Search<'a> {
         Ok(is_better)
     }
 
+    /// Targets that lie far out are mistakes, unless the inputs foretell them.
+    fn try_holding_targets(&mut self) -> Result<()> {
+        let Candidate { proposal, held_out, .. } = &self.best;
+        if proposal.features.hold_targets.is_some() || held_out.sound_targets().is_none() {
+            return Ok(());
+        }
+        let mut proposal = proposal.clone();
+        proposal.features.hold_targets = Some(true);
+        proposal.l2 = if proposal.tunes_l2() { self.folds.mean_weight } else { proposal.l2 };
+        let candidate = self.folds.tune(proposal)?;
+        let rmse = |of: &Candidate| of.held_out.metrics(None, 0.0).rmse.unwrap_or_default();
+        let are_mistakes = rmse(&self.best) > 0.9 * rmse(&candidate);
+        self.report("wild targets held in range", &candidate, are_mistakes);
+        if are_mistakes {
+            self.best = candidate;
+        }
+        Ok(())
+    }
+
     fn try_log_loss(&mut self, standard_errors: f64) -> Result<()> {
         // On text it seldom wins.
         if !self.best.proposal.features.has_text() {
@@ -215,6 +243,24 @@ impl<'a> Search<'a> {
             if !is_kept && grids > 1 {
                 break;
             }
+        }
+        Ok(())
+    }
+
+    /// It comes after the bins, so that a bend in an amount is not taken for a code.
+    fn try_codes(&mut self) -> Result<()> {
+        let (features, schema) =
+            (&self.best.proposal.features, &self.folds.workspace.summary.schema);
+        // The finest bins can mimic categories, and are seldom needed for anything else.
+        let standard_errors = if features.bins == Some(256) { -1.0 } else { 3.0 };
+        for column in features
+            .possible_codes(&self.folds.first_training_rows(), schema)?
+            .into_iter()
+            .take(MOST_CODES)
+        {
+            self.consider(&format!("{column} as a category"), standard_errors, |proposal| {
+                proposal.features.roles.insert(column.into(), Role::Category);
+            })?;
         }
         Ok(())
     }

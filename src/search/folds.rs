@@ -191,7 +191,8 @@ impl<'a> Folds<'a> {
             .enumerate()
             .map(fit_fold)
             .collect::<Result<_>>()?;
-        let held_out = held_out.into_iter().reduce(HeldOut::join).ok_or_else(unvalidated)?;
+        let mut held_out = held_out.into_iter().reduce(HeldOut::join).ok_or_else(unvalidated)?;
+        held_out.holds_targets = proposal.features.hold_targets == Some(true);
         Ok(Fit { proposal, planes, score: held_out.validation_score(self.metric), held_out })
     }
 }

@@ -1,8 +1,11 @@
 //! The scores of rows that were kept out of training, and what they say about a model.
 
+use std::ops::RangeInclusive;
+
 use super::{ClassSpec, Workspace};
 use crate::data::Samples;
 use crate::error::Result;
+use crate::features::sound_among;
 use crate::kernel::vectorised;
 use crate::metrics::{Evaluation, Metric, Metrics, Reading};
 use crate::model::{Calibration, Head, Planes, Scored, Scorer};
@@ -12,6 +15,8 @@ use crate::train::{ClassWeights, Dataset, Encoding, Fitted, Objective, Observer,
 const LEAST_ROWS_TO_CALIBRATE: usize = 30;
 
 pub struct HeldOut {
+    /// Whether wild targets are held in comparisons, as one would otherwise decide them all.
+    pub holds_targets: bool,
     head: Head,
     class_weights: ClassWeights,
     /// Each has its own weight, without its class's.
@@ -48,7 +53,12 @@ impl HeldOut {
             });
             Ok(())
         })?;
-        Ok(Self { head: data.head.clone(), class_weights: data.class_weights.clone(), rows })
+        Ok(Self {
+            head: data.head.clone(),
+            class_weights: data.class_weights.clone(),
+            rows,
+            holds_targets: false,
+        })
     }
 
     pub fn join(mut self, other: Self) -> Self {
@@ -68,6 +78,14 @@ impl HeldOut {
         measure(&self.rows, &self.head, calibration, threshold)
     }
 
+    /// The range of the sound targets, if there are wild ones.
+    pub fn sound_targets(&self) -> Option<RangeInclusive<f64>> {
+        if !self.head.is_number() {
+            return None;
+        }
+        sound_among(&Vec::from_iter(self.rows.iter().map(|row| row.target.number())))
+    }
+
     /// By the named metric, or else the default. Absurd scores count as merely bad ones.
     pub fn validation_score(&self, metric: Option<Metric>) -> ValidationScore {
         let head = &self.head;
@@ -75,8 +93,10 @@ impl HeldOut {
         let rows = self.rows.winsorised(head);
         let mut losses = Vec::with_capacity(rows.len());
         if head.is_number() {
+            let sound = if self.holds_targets { self.sound_targets() } else { None };
+            let (low, high) = sound.map_or((f64::MIN, f64::MAX), RangeInclusive::into_inner);
             for row in rows.iter() {
-                let error = row.scores[0] - row.target.number();
+                let error = row.scores[0] - row.target.number().max(low).min(high);
                 losses.push(row.weight * error * error);
             }
         } else {

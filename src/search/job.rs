@@ -6,7 +6,8 @@ use super::early_stopping::BestEpoch;
 use super::held_out::HeldOut;
 use super::{Choice, Prepared, Spec, Workspace};
 use crate::data::Role;
-use crate::error::Result;
+use crate::error::{Result, list_quoted};
+use crate::features::blocks::Block;
 use crate::features::{FeatureSpec, Level};
 use crate::metrics::{Evaluation, Metrics, Reading};
 use crate::model::{Assessor, Calibration, Head, Multiclass, Planes, Predictor};
@@ -41,6 +42,7 @@ pub fn train(
     Workspace { budget, observer, .. }: Workspace,
 ) -> Result<Trained> {
     let Prepared { encoder, data, .. } = prepared;
+    note_doubts(prepared, observer);
     let mut algorithm = spec.algorithm();
     let multiclass =
         if algorithm.is_softmax() { Multiclass::Softmax } else { Multiclass::OneVsRest };
@@ -108,6 +110,22 @@ pub fn train(
     Ok(Trained { fitted, spec, report, training_metrics, validation_metrics })
 }
 
+fn note_doubts(prepared: &Prepared, observer: &dyn Observer) {
+    if let Some(range) = &prepared.sound_targets {
+        let (low, high) = (range.start(), range.end());
+        observer.note(format!("some targets lie far from all the others, so training holds them within {low} to {high}; set hold_targets to false if they are real"));
+    }
+    let rows = prepared.data.rows;
+    let blocks = prepared.encoder.blocks().map(|placed| placed.block);
+    let seldom_repeats =
+        |block: &&Block| matches!(block, Block::Categories(_)) && 3 * block.len() >= 2 * rows;
+    let identifiers: Vec<_> = blocks.filter(seldom_repeats).map(Block::column).collect();
+    if rows >= 20 && !identifiers.is_empty() {
+        let names = list_quoted(identifiers);
+        observer.note(format!("nearly every row has its own value of {names}, which can only be memorised; consider leaving it out"));
+    }
+}
+
 fn calibration(
     head: &Head,
     loss: Option<Loss>,
@@ -131,6 +149,10 @@ fn resolved_features(prepared: &Prepared) -> FeatureSpec {
         level: given.level.or(Some(Level::Standard)),
         tokenizer: has_text.then(|| given.tokenizer.unwrap_or_default()),
         roles,
+        day_first: prepared.encoder.blocks().find_map(|placed| match placed.block {
+            Block::Dates(dates) => dates.day_first,
+            _ => None,
+        }),
         ..given
     }
 }

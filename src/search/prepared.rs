@@ -1,6 +1,6 @@
 //! From samples to encoded rows, which several jobs may share.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -9,7 +9,7 @@ use super::Spec;
 use super::split::Groups;
 use crate::data::{Batch, Complement, Samples, Summary};
 use crate::error::{Invalid, Result, refuse};
-use crate::features::{Encoder, FEATURE_BYTES, FeatureSpec, TermsMet, fit_encoder};
+use crate::features::{self, Encoder, FEATURE_BYTES, FeatureSpec, TermsMet, fit_encoder};
 use crate::model::{Head, Predictor, check_size};
 use crate::train::{ClassWeights, Dataset, Encoding, MemoryBudget, Observer, Reservation};
 
@@ -31,6 +31,8 @@ pub struct Prepared {
     pub(super) encoder: Arc<Encoder>,
     pub(super) data: Dataset,
     pub(super) held_out: Option<Dataset>,
+    /// If some targets were wild, the range that they have been held within.
+    pub(super) sound_targets: Option<RangeInclusive<f64>>,
     _encoder_memory: Reservation,
 }
 
@@ -129,10 +131,15 @@ impl Prepared {
         let _encoder_memory = budget.reserve(encoder.feature_count() * FEATURE_BYTES)?;
         observer.begin_pass(None);
         let encoding = || Encoding::new(&encoder, &recipe.head, &recipe.class_weights);
-        let data = Dataset::encode(training, &encoding(), budget)?;
+        let mut sound_targets = None;
+        if recipe.head.is_number() && recipe.features.hold_targets == Some(true) {
+            sound_targets = features::sound_targets(&Counted(training))?;
+        }
+        let data =
+            Dataset::encode(training, &encoding().holding_targets(sound_targets.clone()), budget)?;
         let to_score = |rows| Dataset::encode(rows, &encoding().only_to_score(), budget);
         let held_out = held_out.map(to_score).transpose()?;
-        Ok(Self { recipe, encoder, data, held_out, _encoder_memory })
+        Ok(Self { recipe, encoder, data, held_out, sound_targets, _encoder_memory })
     }
 
     pub fn is_in_memory(&self) -> bool {

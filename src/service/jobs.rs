@@ -18,7 +18,7 @@ use crate::error::{Error, Result, quote, refuse};
 use crate::search::Spec;
 use crate::store::{
     Change, Event, Failure, JobOrder, JobPlace, JobReceipt, JobRecord, JobState, LogRecord,
-    ModelRecord, ModelTables, RequestId, Table, UploadRecord,
+    ModelRecord, ModelTables, RequestId, Table, UploadRecord, VersionRecord,
 };
 
 /// A job that kills the server must not do so at every start.
@@ -93,7 +93,10 @@ fn plan(
     samples.check_size(&model.context.limits)?;
     let spec = match spec.initial_version().map(|number| model.version(number)).transpose()? {
         Some(earlier) if spec.keeps_features() => suit_to_version(spec, earlier, &mut samples)?,
-        _ => suit_to_model(spec, record, &samples),
+        _ => {
+            let served = record.serving.map(|number| model.version(number)).transpose()?;
+            suit_to_model(spec, record, served, &samples)
+        }
     };
     spec.check(&samples)?;
     let newest_first = uploads.iter().rev().map(|upload| upload.column_order.clone());
@@ -250,9 +253,17 @@ pub(super) fn summarise(uploads: &[UploadRecord], learned: Option<&LogRecord>) -
     summary
 }
 
-/// Brings in the roles that the model declares, and forgives ignoring a column that the model has
+/// Brings in the roles that the model declares and the order of its dates, and forgives ignoring a column that the model has
 /// but these samples lack.
-fn suit_to_model(mut spec: Spec, model: &ModelRecord, samples: &Summary) -> Spec {
+fn suit_to_model(
+    mut spec: Spec,
+    model: &ModelRecord,
+    served: Option<VersionRecord>,
+    samples: &Summary,
+) -> Spec {
+    if let Some(training) = served.and_then(|version| version.training) {
+        spec.features.day_first = spec.features.day_first.or(training.spec.features.day_first);
+    }
     let schema = model.schema();
     let is_present = |name: &String| samples.schema.contains_key(name);
     for (name, &role) in model.declared.roles.iter().filter(|(name, _)| is_present(name)) {

@@ -26,6 +26,7 @@ impl Rows {
     }
 
     pub(super) fn check(&self, predictor: &Predictor, coverage: &mut Coverage) -> Result<()> {
+        coverage.unfamiliar.see(&predictor.encoder, &self.batch);
         Ok(coverage.see(predictor.encoder.schema(), &self.batch, self.is_table, &self.named)?)
     }
 }

@@ -39,5 +39,6 @@ mod streams;
 mod successors;
 mod syncs;
 mod uploads;
+mod values;
 mod versions;
 mod weights;

@@ -3,12 +3,13 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::Categories;
 use crate::data::{Samples, plain};
 use crate::error::Result;
 use crate::features::feature::{Bin, BinValues};
 use crate::features::input::InputValue;
 use crate::features::term_counts::TermCounts;
-use crate::features::{Input, Vocabulary};
+use crate::features::{Input, Spellings, Vocabulary};
 
 /// A category keeps a bin for this many of its commonest values.
 const MOST_CATEGORIES: usize = 63;
@@ -21,6 +22,9 @@ pub struct Distribution {
     distinct_numbers: Vec<f64>,
     categories: TermCounts,
     pub has_missing: bool,
+    /// Whether its axes are to match values by any spelling, and to have an average.
+    is_lenient: bool,
+    pub is_robust: bool,
 }
 
 impl Distribution {
@@ -58,6 +62,8 @@ impl Distribution {
             distinct_numbers: Vec::new(),
             categories: TermCounts::default(),
             has_missing: false,
+            is_lenient: false,
+            is_robust: false,
         }
     }
 
@@ -71,6 +77,16 @@ impl Distribution {
             InputValue::Number(number) => self.numbers.push(number + 0.0),
             InputValue::Missing => self.has_missing = true,
         }
+    }
+
+    /// Counts each value under the spelling that its column's own features have.
+    pub fn respell(&mut self, column: &Categories) {
+        let mut counts = TermCounts::with_rows(self.categories.rows);
+        for (value, rows) in self.categories.iter() {
+            counts.add(column.id(value).map_or(value, |id| column.values.term(id as usize)), rows);
+        }
+        self.categories = counts;
+        self.is_lenient = column.spellings.is_lenient();
     }
 
     pub fn distinct(&self) -> usize {
@@ -96,7 +112,33 @@ impl Distribution {
             }
             Points::Knots { knots, is_exact: false }
         };
-        Axis { input: self.input.clone(), points }
+        let spellings = Spellings::new(self.is_lenient);
+        let mut axis = Axis { input: self.input.clone(), points, spellings, average: Vec::new() };
+        // Training gives the last bin a weight only if some row falls in it.
+        if self.is_robust && !self.has_missing && self.categories.len() <= MOST_CATEGORIES {
+            axis.average = self.shares_of_bins(&axis);
+        }
+        axis
+    }
+
+    fn shares_of_bins(&self, axis: &Axis) -> Vec<f32> {
+        let mut sums = vec![0.0; axis.len() - 1];
+        let stride = self.numbers.len().div_ceil(1024).max(1);
+        let numbers = self
+            .numbers
+            .iter()
+            .skip(stride / 2)
+            .step_by(stride)
+            .map(|&number| (InputValue::Number(number), 1));
+        let categories =
+            self.categories.iter().map(|(value, rows)| (InputValue::Category(value), rows));
+        for (value, rows) in numbers.chain(categories) {
+            for (bin, share) in axis.locate(value).shares() {
+                sums[bin as usize] += share * rows as f32;
+            }
+        }
+        let total: f32 = sums.iter().sum();
+        sums.into_iter().map(|sum| sum / total).collect()
     }
 
     /// The coarse and the fine axis that it has in a pair. Three knots are enough to hold a product.
@@ -122,6 +164,11 @@ pub struct Axis {
     /// Format 1 has the other name.
     #[serde(alias = "marks")]
     points: Points,
+    #[serde(default)]
+    spellings: Spellings,
+    /// If it is not empty, the last bin is never used, and these shares of the others stand in for it.
+    #[serde(default, with = "plain")]
+    average: Vec<f32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -167,6 +214,24 @@ impl Axis {
         }
     }
 
+    pub fn is_sound(&self) -> bool {
+        (self.average.is_empty() || self.average.len() == self.len() - 1)
+            && self.average.iter().all(|share| (0.0..=1.0).contains(share))
+    }
+
+    #[inline(always)]
+    pub fn is_average(&self, place: Interpolation) -> bool {
+        !self.average.is_empty() && place.bin as usize == self.average.len()
+    }
+
+    /// The bins that have a share in a place, even if that is the average.
+    pub fn shares(&self, place: Interpolation) -> Vec<(u32, f32)> {
+        if !self.is_average(place) {
+            return place.shares().collect();
+        }
+        (0..).zip(self.average.iter().copied()).filter(|&(_, share)| share > 0.0).collect()
+    }
+
     /// Whether a finer axis would add nothing.
     pub fn is_exact(&self) -> bool {
         !matches!(self.points, Points::Knots { is_exact: false, .. })
@@ -183,7 +248,7 @@ impl Axis {
             theirs.chunk_by(|a, b| interval(a) == interval(b)).all(|knots| knots.len() <= 2)
         };
         if self.is_exact() || other.is_exact() {
-            return self == other;
+            return self.input == other.input && self.points == other.points;
         }
         self.input == other.input
             && self.len().abs_diff(other.len()) <= self.len() / 4
@@ -194,9 +259,9 @@ impl Axis {
     #[inline(always)]
     pub fn locate(&self, value: InputValue) -> Interpolation {
         match (&self.points, value) {
-            (Points::Categories(known), InputValue::Category(category)) => {
-                Interpolation::at(known.id(category).map_or(known.len(), |id| id as usize))
-            }
+            (Points::Categories(known), InputValue::Category(category)) => Interpolation::at(
+                self.spellings.find(known, category).map_or(known.len(), |id| id as usize),
+            ),
             (Points::Knots { knots, .. }, InputValue::Number(number)) => {
                 let above = knots.partition_point(|&knot| knot <= number);
                 if above == 0 || above == knots.len() {

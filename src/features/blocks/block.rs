@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Categories, Grid, Indices, Numbers, Running, Scratch, Words};
+use super::{Axis, Categories, Dates, Grid, Indices, Numbers, Running, Scratch, Words};
 use crate::data::{Kind, Values};
 use crate::features::{Affine, Feature, Part};
 use crate::kernel::Entry;
@@ -15,6 +15,7 @@ pub enum Block {
     Indices(Indices),
     Grid(Grid),
     Running(Running),
+    Dates(Dates),
 }
 
 impl Block {
@@ -27,6 +28,7 @@ impl Block {
             Self::Indices(indices) => &indices.column,
             Self::Grid(grid) => &grid.first.input.column,
             Self::Running(running) => &running.column,
+            Self::Dates(dates) => &dates.column,
         }
     }
 
@@ -41,7 +43,9 @@ impl Block {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Numbers(numbers) => numbers.kind,
-            Self::Categories(_) | Self::Words(_) => Kind::String,
+            Self::Categories(categories) => categories.kind,
+            Self::Dates(dates) => dates.kind,
+            Self::Words(_) => Kind::String,
             Self::Indices(_) => Kind::Sparse,
             Self::Grid(grid) => grid.first.input.kind,
             Self::Running(running) => running.kind,
@@ -52,6 +56,22 @@ impl Block {
         matches!(self, Self::Numbers(_))
     }
 
+    /// Whether a value can be unseen or out of range for it.
+    pub fn can_be_surprised(&self) -> bool {
+        matches!(
+            self,
+            Self::Categories(_) | Self::Dates(_) | Self::Numbers(Numbers { bounds: Some(_), .. })
+        )
+    }
+
+    /// Whether it changes with the rows that are learned, even if they have no new terms.
+    pub fn follows_rows(&self) -> bool {
+        match self {
+            Self::Numbers(numbers) => numbers.running.is_some() || numbers.bounds.is_some(),
+            other => matches!(other, Self::Running(_)),
+        }
+    }
+
     /// How many features it has.
     pub fn len(&self) -> usize {
         match self {
@@ -60,6 +80,7 @@ impl Block {
             Self::Words(words) => words.terms.len(),
             Self::Indices(indices) => indices.indices.len(),
             Self::Grid(grid) => grid.len(),
+            Self::Dates(dates) => dates.len(),
             Self::Running(running) => running.statistics.len(),
         }
     }
@@ -68,7 +89,7 @@ impl Block {
     pub fn is_scaled(&self) -> bool {
         match self {
             Self::Numbers(numbers) => numbers.scaling.is_some(),
-            Self::Categories(_) | Self::Grid(_) => true,
+            Self::Categories(_) | Self::Grid(_) | Self::Dates(_) => true,
             Self::Words(words) => words.is_scaled(),
             Self::Indices(indices) => indices.is_scaled,
             Self::Running(running) => running.is_scaled,
@@ -79,7 +100,9 @@ impl Block {
     pub fn is_sound(&self) -> bool {
         match self {
             Self::Numbers(numbers) => numbers.is_sound(),
-            Self::Categories(_) | Self::Grid(_) => true,
+            Self::Categories(categories) => categories.is_sound(),
+            Self::Dates(dates) => dates.is_sound(),
+            Self::Grid(grid) => grid.axes().all(Axis::is_sound),
             Self::Words(words) => words.is_sound(),
             Self::Indices(indices) => indices.is_sound(),
             Self::Running(running) => running.is_sound(),
@@ -96,8 +119,12 @@ impl Block {
         entries: &mut Vec<Entry>,
     ) -> bool {
         match (self, column) {
-            (Self::Categories(categories), Some(Values::Strings(values))) => {
-                categories.encode(values.get(row), entries)
+            (Self::Categories(categories), _) => {
+                Categories::with_value(column, row, |value| categories.encode(value, entries))
+            }
+            (Self::Dates(dates), _) => {
+                dates.encode(column, row, entries);
+                false
             }
             (Self::Words(words), Some(Values::Strings(texts))) => {
                 words.encode(texts.get(row), scratch, entries)
@@ -126,8 +153,10 @@ impl Block {
         is_taken: impl Fn(&Part) -> bool,
     ) {
         match (self, values) {
-            (Self::Categories(categories), Values::Strings(values)) => {
-                categories.observe(values.get(row), is_taken);
+            (Self::Categories(categories), _) => {
+                Categories::with_value(Some(values), row, |value| {
+                    categories.observe(value, is_taken)
+                });
             }
             (Self::Words(words), Values::Strings(texts)) => {
                 words.observe(texts.get(row), scratch, is_taken);
@@ -147,6 +176,7 @@ impl Block {
             Self::Indices(indices) => Part::Index(indices.indices.index(id)),
             Self::Grid(grid) => Part::Cell(grid.bins(id)),
             Self::Running(running) => running.part(id),
+            Self::Dates(dates) => dates.part(id),
         };
         Feature { column: self.column().into(), part }
     }
@@ -156,11 +186,12 @@ impl Block {
         match (self, part) {
             (Self::Numbers(numbers), _) => part.position(numbers.kind),
             (Self::Categories(categories), Part::Category(value)) => {
-                categories.values.id(value).map(|id| id as usize)
+                categories.id(value).map(|id| id as usize)
             }
             (Self::Words(words), _) => words.id(part),
             (Self::Indices(indices), &Part::Index(index)) => indices.indices.id(index),
             (Self::Running(running), _) => running.id(part),
+            (Self::Dates(dates), &Part::Calendar(calendar)) => dates.id(calendar),
             _ => None,
         }
     }

@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::axis::Interpolation;
-use super::{Axis, Distribution};
+use super::{Axis, Categories, Distribution};
 use crate::data::{Samples, Schema, Values};
 use crate::error::{Invalid, Result, list_quoted, quote, refuse};
 use crate::features::feature::Bin;
@@ -35,6 +35,7 @@ impl Grid {
         samples: &dyn Samples,
         schema: &Schema,
         spec: &FeatureSpec,
+        categories: &[&Categories],
     ) -> Result<Vec<Self>> {
         let bins = spec.bins.unwrap_or(0) as usize;
         if bins == 0 && spec.pairs.is_empty() {
@@ -45,7 +46,15 @@ impl Grid {
         inputs.retain(|input| {
             bins > 0 && input.is_number() || pairs.iter().any(|pair| pair.contains(input))
         });
-        let distributions = Distribution::survey(samples, inputs)?;
+        let mut distributions = Distribution::survey(samples, inputs)?;
+        for distribution in &mut distributions {
+            distribution.is_robust = spec.is_robust();
+            if let Some(column) =
+                categories.iter().find(|own| own.column == distribution.input.column)
+            {
+                distribution.respell(column);
+            }
+        }
 
         let mut grids = Vec::new();
         for distribution in &distributions {
@@ -142,9 +151,26 @@ impl Grid {
         across: Option<Interpolation>,
         entries: &mut Vec<Entry>,
     ) {
+        let second = self.second.as_ref().zip(across);
+        if self.first.is_average(along)
+            || second.is_some_and(|(axis, place)| axis.is_average(place))
+        {
+            let across = second.map_or(vec![(0, 1.0)], |(axis, place)| axis.shares(place));
+            return self.cross(self.first.shares(along), || across.iter().copied(), entries);
+        }
+        self.cross(along.shares(), || across.unwrap_or(Interpolation::at(0)).shares(), entries);
+    }
+
+    #[inline(always)]
+    fn cross<Across: Iterator<Item = (u32, f32)>>(
+        &self,
+        along: impl IntoIterator<Item = (u32, f32)>,
+        across: impl Fn() -> Across,
+        entries: &mut Vec<Entry>,
+    ) {
         let stride = self.second_len() as u32;
-        for (bin, share) in along.shares() {
-            for (other_bin, other_share) in across.unwrap_or(Interpolation::at(0)).shares() {
+        for (bin, share) in along {
+            for (other_bin, other_share) in across() {
                 let value = self.value * share * other_share;
                 entries.push(Entry { index: bin * stride + other_bin, value });
             }

@@ -4,7 +4,9 @@
 
 mod axis;
 mod block;
+mod bounds;
 mod categories;
+mod dates;
 mod grid;
 mod index_set;
 mod index_survey;
@@ -15,7 +17,9 @@ mod words;
 
 pub use axis::{Axis, Distribution};
 pub use block::Block;
+pub use bounds::Bounds;
 pub use categories::Categories;
+pub use dates::{DateSurvey, Dates};
 pub use grid::Grid;
 pub use index_set::{IndexSet, with_most_indices};
 pub use index_survey::IndexSurvey;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::bounds::{Bounds, held};
 use crate::data::{self, Float, Kind, with_numbers};
 use crate::error::Invalid;
 use crate::features::scaling::Moments;
@@ -19,6 +20,8 @@ pub struct Numbers {
     pub allows_missing: bool,
     /// If no job fitted the scaling, it follows the rows that are learned.
     pub running: Option<Box<RunningMoments>>,
+    /// Numbers are held within these before they are scaled.
+    pub bounds: Option<Box<Bounds>>,
 }
 
 /// How a feature's values changed when its scaling did: new = (old − `shift`) × `ratio`.
@@ -31,7 +34,7 @@ pub struct Rescaling {
 
 impl Numbers {
     pub fn raw(column: String, kind: Kind) -> Self {
-        Self { column, kind, scaling: None, allows_missing: false, running: None }
+        Self { column, kind, scaling: None, allows_missing: false, running: None, bounds: None }
     }
 
     /// A constant is only centred.
@@ -57,6 +60,7 @@ impl Numbers {
         let width = self.kind.width();
         (1..1 << 24).contains(&width)
             && self.scaling.as_ref().is_none_or(|scaling| scaling.has_width(width))
+            && self.bounds.as_ref().is_none_or(|bounds| bounds.has_width(width))
             && self.running.as_ref().is_none_or(|running| running.has_width(width))
     }
 
@@ -94,14 +98,21 @@ impl Numbers {
             Some(scaling) => {
                 let means = &scaling.means[..width];
                 let factors = &scaling.factors[..width];
-                fill(&values[cells], width, out, stride, |at, x| {
-                    (((x.wide() - means[at]) * factors[at]) as f32).clamp(f32::MIN, f32::MAX)
-                });
+                let scaled = |at: usize, x: f64| (((x - means[at]) * factors[at]) as f32).clamp(f32::MIN, f32::MAX);
+                match self.bounds.as_deref() {
+                    None => fill(&values[cells], width, out, stride, |at, x| scaled(at, x.wide())),
+                    Some(Bounds { lows, highs, .. }) => {
+                        let (lows, highs) = (&lows[..width], &highs[..width]);
+                        fill(&values[cells], width, out, stride, |at, x| {
+                            scaled(at, held(x.wide(), lows[at], highs[at]))
+                        });
+                    }
+                }
             }
         }));
     }
 
-    /// Lets a running scaling follow a row, and says whether it changed. `rescaled` is told of each
+    /// Lets its bounds or a running scaling follow a row, and says whether it changed. `rescaled` is told of each
     /// change that the weights should make up for. What the first rows taught is better left to
     /// shrink and grow with the scaling, which was only a guess.
     pub fn observe(
@@ -110,10 +121,13 @@ impl Numbers {
         row: usize,
         mut rescaled: impl FnMut(Rescaling),
     ) -> bool {
+        let width = self.kind.width();
+        if let Some(bounds) = &mut self.bounds {
+            return with_numbers!(numbers, values => bounds.observe(&values[row * width..][..width]));
+        }
         let (Some(scaling), Some(running)) = (&mut self.scaling, &mut self.running) else {
             return false;
         };
-        let width = self.kind.width();
         with_numbers!(numbers, values => {
             let values = &values[row * width..][..width];
             let is_widened = running.observe(scaling, values);

@@ -2,11 +2,13 @@
 
 use serde::Deserialize;
 
-use crate::data::{Kind, plain};
+use crate::data::{Kind, Role, plain};
 use crate::features::blocks::{
     Block, Categories, Grid, IndexSet, Indices, Numbers, Running, Weighting, Welford, Words,
 };
-use crate::features::{self, Grain, NewColumns, Scaling, Splitter, Tokenizer, Vocabulary};
+use crate::features::{
+    self, Grain, NewColumns, Scaling, Spellings, Splitter, Tokenizer, Vocabulary,
+};
 
 #[derive(Deserialize)]
 pub struct Encoder {
@@ -113,7 +115,7 @@ impl SparseColumn {
     fn convert(self) -> Block {
         let column = self.name;
         match self.terms {
-            Terms::Categories { values } => Block::Categories(Categories { column, values }),
+            Terms::Categories { values } => categories(column, values),
             Terms::Words { splitter, words, idf } => {
                 let weighting =
                     if idf.is_empty() { Weighting::Counts } else { Weighting::tf_idf(idf) };
@@ -138,7 +140,7 @@ impl GrowingColumn {
         let mut indices = IndexSet::new(Vec::new());
         let splitter = match reading {
             Reading::Category => {
-                return Ok(vec![Block::Categories(Categories { column, values: keys })]);
+                return Ok(vec![categories(column, keys)]);
             }
             Reading::Numbers(kind) => {
                 return Ok(vec![Block::Running(Running {
@@ -171,4 +173,10 @@ impl GrowingColumn {
         let weighting = if is_scaled { Weighting::Frequency { length } } else { Weighting::Counts };
         Ok(vec![Block::Words(Words { column, splitter, terms: keys, weighting })])
     }
+}
+
+/// They go on matching values exactly, since a stored version never changes its answers.
+fn categories(column: String, values: Vocabulary) -> Block {
+    let categories = Categories::new(column, values, Role::Category);
+    Block::Categories(Categories { spellings: Spellings::new(false), ..categories })
 }

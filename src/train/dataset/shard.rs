@@ -1,5 +1,7 @@
 //! Some neighbouring encoded rows, with what is to be learned from each.
 
+use std::ops::RangeInclusive;
+
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
@@ -47,12 +49,24 @@ pub struct Encoding<'a> {
     pub class_weights: &'a ClassWeights,
     classes: HashMap<&'a str, usize>,
     is_for_training: bool,
+    targets: RangeInclusive<f64>,
 }
 
 impl<'a> Encoding<'a> {
     pub fn new(encoder: &'a Encoder, head: &'a Head, class_weights: &'a ClassWeights) -> Self {
         let classes = head.classes().iter().map(String::as_str).zip(0..).collect();
-        Self { encoder, head, class_weights, classes, is_for_training: true }
+        Self {
+            encoder,
+            head,
+            class_weights,
+            classes,
+            is_for_training: true,
+            targets: f64::MIN..=f64::MAX,
+        }
+    }
+
+    pub fn holding_targets(self, within: Option<RangeInclusive<f64>>) -> Self {
+        Self { targets: within.unwrap_or(self.targets), ..self }
     }
 
     /// For held-out rows, which may hold values that are too large to train on.
@@ -66,9 +80,9 @@ impl<'a> Encoding<'a> {
             Truth::Labels(labels) => {
                 self.classes.get(labels.get(row)).copied().map(Target::of_class)
             }
-            Truth::Targets(numbers) if self.head.is_number() => {
-                Some(Target::of_number(numbers.get(row)))
-            }
+            Truth::Targets(numbers) if self.head.is_number() => Some(Target::of_number(
+                numbers.get(row).max(*self.targets.start()).min(*self.targets.end()),
+            )),
             Truth::Targets(_) => None,
         }
     }

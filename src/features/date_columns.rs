@@ -1,0 +1,160 @@
+//! Finds the columns of dates, and whether their day or their month comes first.
+
+use hashbrown::HashSet;
+
+use super::moment::Moment;
+use super::roles::first_values;
+use crate::data::{Kind, SCAN_ROWS, Samples, Schema, Strings, Values, ranges};
+use crate::error::{Invalid, Result, quote, refuse};
+
+/// Of some string and number columns.
+pub fn find<'a>(
+    samples: &dyn Samples,
+    schema: &Schema,
+    columns: &[&'a str],
+) -> Result<Vec<&'a str>> {
+    let (strings, mut numbers): (Vec<&str>, Vec<&str>) =
+        columns.iter().partition(|&&name| schema[name] == Kind::String);
+    let heads = first_values(samples, &strings)?;
+    let mut found: Vec<_> = strings
+        .into_iter()
+        .zip(heads)
+        .filter(|(_, values)| are_dates(values))
+        .map(|(name, _)| name)
+        .collect();
+
+    // Ids and amounts can be as large, so the name must agree.
+    numbers.retain(|name| is_named_as_time(name));
+    for name in numbers {
+        let mut head = Vec::new();
+        samples.scan(0..samples.rows().min(SCAN_ROWS), &mut |batch| {
+            let numbers = batch.column(name).and_then(Values::dense);
+            head.extend(
+                numbers.iter().flat_map(|all| all.iter()).filter(|number| !number.is_nan()),
+            );
+            Ok(())
+        })?;
+        if are_epochs(&head) {
+            found.push(name);
+        }
+    }
+    Ok(found)
+}
+
+fn are_dates(values: &Strings) -> bool {
+    let parse =
+        |value| [true, false].into_iter().find_map(|order| Moment::parse(value, Some(order)));
+    // Most columns are ruled out by their first few values.
+    if !values.iter().take(8).any(|value| parse(value).is_some()) || may_be_year_first(values) {
+        return false;
+    }
+    let stride = values.len().div_ceil(256);
+    let moments: Vec<_> = values.iter().step_by(stride).filter_map(parse).collect();
+    let hours: HashSet<_> = moments.iter().filter_map(|moment| Some(moment.time?.hour())).collect();
+    // A few times of day are told apart better as categories than by their hours.
+    let has_features = hours.len() >= 6 || moments.iter().any(|moment| moment.date.is_some());
+    has_features && 10 * moments.len() >= 9 * values.len().div_ceil(stride)
+}
+
+/// As in 24/01/31, where the last part varies as a day would and the first hardly does.
+fn may_be_year_first(values: &Strings) -> bool {
+    let (mut firsts, mut lasts) = (HashSet::new(), HashSet::new());
+    for value in values.iter() {
+        let date = value.split(' ').next().unwrap_or_default();
+        let parts: Vec<_> =
+            date.split(['/', '.']).map_while(|part| part.parse::<u8>().ok()).collect();
+        let [first, 1..=12, last @ 1..=31] = parts[..] else { return false };
+        firsts.insert(first);
+        lasts.insert(last);
+    }
+    lasts.len() > firsts.len()
+}
+
+/// Within one day, a time is better left a number, which can have a curve.
+fn are_epochs(numbers: &[f64]) -> bool {
+    let plausible = numbers.iter().filter(|&&number| Moment::could_be_epoch(number));
+    let days: Vec<_> = plausible.filter_map(|&number| Moment::from_epoch(number)?.days()).collect();
+    10 * days.len() >= 9 * numbers.len() && days.iter().any(|day| (day - days[0]).abs() >= 1.0)
+}
+
+fn is_named_as_time(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let last_word = name.rsplit([' ', '_', '-', '.']).next().unwrap_or_default();
+    if ["run", "response", "elapsed", "duration", "wait", "cpu", "uptime"]
+        .iter()
+        .any(|word| name.contains(word))
+    {
+        return false;
+    }
+    ["time", "date", "epoch", "created", "updated"].iter().any(|word| name.contains(word))
+        || ["ts", "at", "on"].contains(&last_word)
+}
+
+/// The order that the values show, or else `given`. `None` if no value needs one.
+pub fn day_first(
+    samples: &dyn Samples,
+    columns: &[&str],
+    given: Option<bool>,
+) -> Result<Option<bool>> {
+    let (mut order, mut doubt) = (given, None);
+    for &column in columns {
+        match evidence(samples, column, given.is_none())? {
+            Evidence::Shows { day_first, value } if order == Some(!day_first) => {
+                let problem = format!(
+                    "{value} has its day and month in another order than the model's other dates; \
+                     write them all alike, or set day_first to {day_first}"
+                );
+                refuse!(Invalid::column(column, problem));
+            }
+            Evidence::Shows { day_first, .. } => order = Some(day_first),
+            Evidence::Doubt { value } => doubt = doubt.or(Some((column, value))),
+            Evidence::Nothing => {}
+        }
+    }
+    if let (Some((column, value)), None) = (doubt, order) {
+        let problem = format!(
+            "{value} could have its day or its month first; set day_first to true or false"
+        );
+        refuse!(Invalid::column(column, problem));
+    }
+    Ok(order)
+}
+
+enum Evidence {
+    Nothing,
+    Doubt { value: String },
+    Shows { day_first: bool, value: String },
+}
+
+/// It reads past the first rows only to settle a doubt, and only if `is_needed`.
+fn evidence(samples: &dyn Samples, column: &str, is_needed: bool) -> Result<Evidence> {
+    let mut evidence = Evidence::Nothing;
+    for rows in ranges(samples.rows(), SCAN_ROWS) {
+        samples.scan(rows, &mut |batch| {
+            let values = batch.column(column).and_then(Values::strings);
+            for value in
+                values.iter().flat_map(|all| all.iter()).filter(|value| could_be_either(value))
+            {
+                if let Evidence::Shows { .. } = evidence {
+                    break;
+                }
+                match [true, false].map(|order| Moment::parse(value, Some(order))) {
+                    [one, other] if one == other => {}
+                    [Some(_), Some(_)] => evidence = Evidence::Doubt { value: quote(value) },
+                    [one, _] => {
+                        evidence = Evidence::Shows { day_first: one.is_some(), value: quote(value) }
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        if !is_needed || matches!(evidence, Evidence::Shows { .. }) {
+            break;
+        }
+    }
+    Ok(evidence)
+}
+
+fn could_be_either(value: &str) -> bool {
+    value.trim_start().bytes().take(3).any(|byte| byte == b'/' || byte == b'-')
+}
