@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::json;
+use super::unfamiliar::Unfamiliar;
 use crate::client::Client;
 use crate::files::{self, Expected, FileOptions, Purpose};
 use crate::proto as pb;
@@ -44,6 +45,9 @@ impl Evaluate {
             client.evaluate(first, chunks).await.map_err(|error| lines.explain(error, 0))?;
         let metrics = reply.metrics.unwrap_or_default();
         layout::note_missing(&reply.missing);
+        let mut unfamiliar = Unfamiliar::default();
+        unfamiliar.add(&reply.unseen, &reply.out_of_range, 0);
+        unfamiliar.note(&lines);
         metrics.notes.iter().for_each(note);
         if !self.json {
             return print(layout::metrics(&metrics));

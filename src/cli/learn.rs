@@ -12,8 +12,10 @@ use prost::Message;
 
 use super::json;
 use super::learn_run::{LearnRun, set_aside_rows};
+use super::teaching::Lesson;
+use super::unfamiliar::Unfamiliar;
 use crate::client::Client;
-use crate::files::{self, Expected, FileOptions, TrainingColumns};
+use crate::files::{FileOptions, TrainingColumns};
 use crate::proto as pb;
 use crate::terminal::console::{note, print};
 use crate::terminal::layout;
@@ -47,6 +49,7 @@ struct Tally {
     /// How many rows were right, or the sum of their squared errors.
     total: f64,
     last: pb::LearnResponse,
+    unfamiliar: Unfamiliar,
 }
 
 impl Spool {
@@ -74,11 +77,21 @@ impl Spool {
 impl Learn {
     pub async fn run(self, client: &Client) -> Result<()> {
         let existing = client.find_model(&self.model).await?;
-        let expected = Expected::to_teach(&self.columns, existing.as_ref())?;
-        let reader = files::open(&self.file, &self.reading, expected)?;
-        let (file_layout, (chunks, lines)) = (reader.layout(), reader.chunks());
+        let mut lesson = Lesson {
+            path: &self.file,
+            reading: &self.reading,
+            columns: self.columns.clone(),
+            model: existing.as_ref(),
+        };
         // Learning cannot be taken back, so the whole file is read before any of it is sent.
-        let spool = Spool::of(chunks).await.map_err(|error| lines.explain(error, 0))?;
+        let (spool, file_layout, lines) = loop {
+            let reader = lesson.open()?;
+            let (file_layout, (chunks, lines)) = (reader.layout(), reader.chunks());
+            match Spool::of(chunks).await {
+                Ok(spool) => break (spool, file_layout, lines),
+                Err(error) => lesson.recover_from(lines.explain(error, 0))?,
+            }
+        };
         ensure!(!spool.lengths.is_empty(), "{} has no rows", self.file.display());
 
         let name = self.model.clone();
@@ -98,6 +111,7 @@ impl Learn {
             let rows = layout::count(tally.skipped_rows, "row");
             note(format_args!("skipped {rows} that an unfinished run had taught"));
         }
+        tally.unfamiliar.note(&lines);
         self.print_result(tally)
     }
 
@@ -117,6 +131,11 @@ impl Learn {
                 ..Default::default()
             };
             tally.last = client.training().learn(request).await?.into_inner();
+            tally.unfamiliar.add(
+                &tally.last.unseen,
+                &tally.last.out_of_range,
+                tally.skipped_rows + tally.rows,
+            );
             if tally.last.duplicate {
                 tally.skipped_rows += columns.row_count as usize;
             } else {

@@ -12,8 +12,10 @@ mod log;
 mod manage;
 mod predict;
 mod serve;
+mod teaching;
 mod train;
 mod transfer;
+mod unfamiliar;
 mod upload;
 
 use std::io::{self, Write};

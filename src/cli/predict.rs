@@ -8,9 +8,12 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt};
 
+use super::unfamiliar::Unfamiliar;
 use crate::client::Client;
+use crate::error::quote;
 use crate::files::{self, Expected, FileOptions, Purpose};
 use crate::proto as pb;
+use crate::terminal::console::note;
 use crate::terminal::layout;
 
 #[derive(clap::Args)]
@@ -56,7 +59,8 @@ impl Predict {
 
         // The header waits for the first reply, so that a refused file leaves no output.
         let (width, mut header) = (header.len(), Some(header.join(",") + "\n"));
-        let (mut rows, mut missing) = (0, BTreeMap::new());
+        let (mut rows, mut missing, mut unfamiliar) = (0, BTreeMap::new(), Unfamiliar::default());
+        let mut positive_label = None;
         while let Some(reply) = replies.next().await {
             let reply = reply.map_err(|error| lines.explain(error, rows))?;
             // A job's version may have other columns or classes than the header promises.
@@ -66,6 +70,8 @@ impl Predict {
             );
             io::stdout().write_all(header.take().unwrap_or_default().as_bytes())?;
             io::stdout().write_all(&csv_lines(&reply, width)?)?;
+            positive_label.clone_from(&reply.positive_label);
+            unfamiliar.add(&reply.unseen, &reply.out_of_range, rows);
             rows += reply.labels.len() + reply.values.len();
             for count in reply.missing {
                 *missing.entry(count.column).or_default() += count.values;
@@ -75,6 +81,13 @@ impl Predict {
         let missing =
             missing.into_iter().map(|(column, values)| pb::MissingCount { column, values });
         layout::note_missing(&missing.collect::<Vec<_>>());
+        unfamiliar.note(&lines);
+        if let (Some(label), Some(_)) = (positive_label, self.threshold) {
+            note(format_args!(
+                "the score, the probability and the threshold are those of {}",
+                quote(&label)
+            ));
+        }
         Ok(())
     }
 

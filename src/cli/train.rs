@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::teaching::Lesson;
 use super::{json, upload};
 use crate::client::Client;
-use crate::error::list;
-use crate::files::{self, Expected, FileOptions, TrainingColumns};
+use crate::error::{list, list_quoted};
+use crate::files::{Expected, FileOptions, TrainingColumns};
 use crate::proto as pb;
 use crate::proto::watch_job_response::Event;
 use crate::terminal::console::{note, print};
@@ -36,6 +37,9 @@ pub struct Train {
     /// Make every class count as much as any other.
     #[arg(long)]
     balance_classes: bool,
+    /// Whether 01/02/2024 is in February, if neither the dates nor the model can tell.
+    #[arg(long, value_name = "true|false")]
+    day_first: Option<bool>,
     /// The rest of the training spec, as grpcurl takes it, such as '{"seed": 7}'.
     #[arg(long, value_name = "JSON")]
     spec: Option<String>,
@@ -105,6 +109,9 @@ impl Train {
         spec.ignored_columns.extend(self.columns.ignored());
         spec.text_columns.extend_from_slice(&self.columns.text);
         spec.category_columns.extend_from_slice(&self.columns.category);
+        spec.exact_columns.extend_from_slice(&self.columns.exact);
+        spec.date_columns.extend_from_slice(&self.columns.date);
+        spec.day_first = self.day_first.or(spec.day_first);
         Ok(spec)
     }
 
@@ -126,15 +133,24 @@ impl Train {
     ) -> Result<Option<pb::Job>> {
         let name = || self.model.clone();
         let existing = client.find_model(&self.model).await?;
-        let open = || {
-            files::open(path, &self.reading, Expected::to_teach(&self.columns, existing.as_ref())?)
+        let mut lesson = Lesson {
+            path,
+            reading: &self.reading,
+            columns: self.columns.clone(),
+            model: existing.as_ref(),
         };
-        let reader = open()?;
+        let mut reader = lesson.open()?;
         let new = pb::CreateModelRequest { name: name(), ..Default::default() };
         let created = existing.is_none() && client.create_if_absent(new).await?;
 
         let started = async {
-            let (id, is_new) = upload::store_once(client, &self.model, reader, open).await?;
+            let (id, is_new) = loop {
+                match upload::store_once(client, &self.model, reader, || lesson.open()).await {
+                    Ok(stored) => break stored,
+                    Err(error) => lesson.recover_from(error)?,
+                }
+                reader = lesson.open()?;
+            };
             request.upload_ids = vec![id];
             let reply = client.training().start_job(request).await;
             if is_new && reply.is_err() {
@@ -162,6 +178,9 @@ impl Train {
         let version = client.models().get_version(request).await?.into_inner().version;
         if !job.promoted() {
             note(format_args!("version {} is not being served", job.version()));
+        }
+        if let Some(version) = &version {
+            note_roles(version);
         }
         if self.json {
             let version = version.as_ref().map(json::value).transpose()?;
@@ -198,6 +217,27 @@ fn choice<E: TryFrom<i32> + std::fmt::Debug>(
 }
 
 /// Shows a job's progress until it ends. Ctrl-C cancels it.
+/// Says how the job read each column that is no plain number.
+fn note_roles(version: &pb::Version) {
+    use pb::StringRole::{Category, Date, Exact, Text};
+    let mut has_any = false;
+    for (kind, role) in
+        [("categories", Category), ("exact categories", Exact), ("text", Text), ("dates", Date)]
+    {
+        let columns = version.columns.iter().filter(|column| column.role() == role);
+        let names: Vec<_> = columns.map(|column| &column.name).collect();
+        if !names.is_empty() {
+            has_any = true;
+            note(format_args!("{kind}: {}", list_quoted(names)));
+        }
+    }
+    if has_any {
+        note(
+            "to read a column otherwise, name it in --number, --category, --exact, --text, --date or --ignore",
+        );
+    }
+}
+
 async fn follow(client: &Client, id: &str) -> Result<pb::Job> {
     let bar = ProgressBar::new_spinner()
         .with_style(ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")?);

@@ -5,12 +5,15 @@ use hashbrown::HashSet;
 use serde_json::{Value, json};
 
 use super::format::absent_columns;
-use super::header::Top;
+use super::header::{Top, loosely};
+use super::kinds::KindSurvey;
 use super::numerals::Numerals;
 use super::truth::{guess_task, truth_name};
 use super::{Expected, FileOptions, TrainingColumns};
-use crate::data::{Kind, TEXT, Task};
+use crate::data::{FileLayout, Kind, TEXT, Task};
 use crate::error::{list_quoted, quote};
+use crate::terminal::console::note;
+use crate::terminal::layout::word;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Use {
@@ -30,6 +33,8 @@ pub struct Columns {
     pub vector: Option<String>,
     /// Those that the user wants left out.
     pub ignored: Vec<String>,
+    /// Those that are read as numbers only because their first values are.
+    pub guessed_numbers: Vec<usize>,
 }
 
 impl Columns {
@@ -40,11 +45,16 @@ impl Columns {
         expected: &Expected,
     ) -> Result<Self> {
         let names = names(top, expected)?;
-        let mut columns =
-            Self { uses: vec![Use::Skip; names.len()], names, vector: None, ignored: Vec::new() };
+        let mut columns = Self {
+            uses: vec![Use::Skip; names.len()],
+            names,
+            vector: None,
+            ignored: Vec::new(),
+            guessed_numbers: Vec::new(),
+        };
         // A header leaves a name empty for row numbers, or after a trailing delimiter.
         let is_used = |at: usize| match &top.header {
-            Some(header) => !header[at].is_empty(),
+            Some(header) => !header[at].is_empty() && !header[at].starts_with("__index_level_"),
             None => {
                 at + 1 < top.width
                     || top.rows.is_empty()
@@ -73,7 +83,10 @@ impl Columns {
         if expected.needs_truth() || options.label.is_some() {
             let label = columns.find_label(&free, top, numerals, options, expected)?;
             if expected.needs_truth() {
-                let task = expected.task.unwrap_or_else(|| guess_task(top.column(label), numerals));
+                let name = top.header.as_ref().map(|header| header[label].as_str());
+                let task = expected
+                    .task
+                    .map_or_else(|| guess_task(name, top.column(label), numerals), Ok)?;
                 columns.uses[label] = Use::Truth(task);
             }
             free.retain(|&at| at != label);
@@ -90,7 +103,7 @@ impl Columns {
             && columns.uses[lone] == Use::String
             && top.header.is_none()
             && expected.schema.is_empty()
-            && training.is_some_and(|named| named.text.is_empty() && named.category.is_empty())
+            && training.is_some_and(|named| named.strings().is_empty() && named.date.is_empty())
         {
             columns.names[lone] = TEXT.into();
         }
@@ -181,10 +194,9 @@ impl Columns {
         numerals: &Numerals,
         expected: &Expected,
     ) -> Result<()> {
-        let TrainingColumns { text, category, number, .. } =
-            expected.training().cloned().unwrap_or_default();
-        let (strings, numbers) =
-            (self.find_all(&[text, category].concat())?, self.find_all(&number)?);
+        let named = expected.training().cloned().unwrap_or_default();
+        let (strings, numbers) = (self.find_all(&named.strings())?, self.find_all(&named.number)?);
+        self.find_all(&named.date)?;
         for &at in free {
             self.uses[at] = match expected.schema.get(&self.names[at]) {
                 _ if strings.contains(&at) => Use::String,
@@ -196,7 +208,10 @@ impl Columns {
                     quote(&self.names[at])
                 ),
                 None if expected.training().is_none() => Use::Skip,
-                None if numerals.are_numbers(top.column(at)) => Use::Number,
+                None if KindSurvey::of(top.column(at), numerals).holds_numbers() => {
+                    self.guessed_numbers.push(at);
+                    Use::Number
+                }
                 None => Use::String,
             };
         }
@@ -221,7 +236,38 @@ impl Columns {
         json!({"names": self.names, "uses": uses, "vector": self.vector, "ignored": self.ignored})
     }
 
-    pub fn named(&self, wanted: impl Fn(Use) -> bool) -> Vec<&str> {
+    pub fn layout(&self) -> Option<FileLayout> {
+        let label = self.named(|used| matches!(used, Use::Truth(_))).pop()?;
+        self.vector.is_none().then(|| FileLayout {
+            columns: self.names.clone(),
+            label_column: label.into(),
+            ignored_columns: self.ignored.clone(),
+        })
+    }
+
+    /// The end of a list of facts.
+    pub fn describe_truth(&self) -> String {
+        let describe = |(name, used): (&String, &Use)| match used {
+            Use::Truth(task) => Some(format!(", label {} ({})", quote(name), word(task))),
+            _ => None,
+        };
+        self.names.iter().zip(&self.uses).find_map(describe).unwrap_or_default()
+    }
+
+    pub fn note_uses(&self, expected: &Expected) {
+        let mut kinds = vec![("not used", Use::Skip)];
+        if expected.training().is_some() {
+            kinds.splice(..0, [("numbers", Use::Number), ("strings", Use::String)]);
+        }
+        for (kind, wanted) in kinds {
+            let names = self.named(|used| used == wanted);
+            if !names.is_empty() {
+                note(format_args!("{kind}: {}", list_quoted(names)));
+            }
+        }
+    }
+
+    fn named(&self, wanted: impl Fn(Use) -> bool) -> Vec<&str> {
         self.names
             .iter()
             .zip(&self.uses)
@@ -240,14 +286,7 @@ fn names(top: &Top, expected: &Expected) -> Result<Vec<String>> {
             if name.is_empty() { numbered(at) } else { name.clone() }
         };
         let names: Vec<_> = header.iter().enumerate().map(name).collect();
-        let mut seen = HashSet::new();
-        if let Some(repeated) = names.iter().find(|name| !seen.insert(name.to_string())) {
-            bail!(
-                "two columns are named {}; rename one, or pass --no-header if that row is data",
-                quote(repeated)
-            );
-        }
-        return Ok(names);
+        return Ok(as_the_model_spells(without_repeats(names, expected), expected));
     }
     let Some(layout) = &expected.layout else { return Ok((0..top.width).map(numbered).collect()) };
     let mut names = layout.columns.clone();
@@ -265,4 +304,43 @@ fn names(top: &Top, expected: &Expected) -> Result<Vec<String>> {
         layout.columns.len()
     );
     Ok(names)
+}
+
+/// A second "x" becomes "x.1", as it does in pandas.
+fn without_repeats(mut names: Vec<String>, expected: &Expected) -> Vec<String> {
+    let (mut taken, mut seen): (HashSet<_>, HashSet<_>) =
+        (names.iter().cloned().collect(), HashSet::new());
+    let mut renamed = Vec::new();
+    for name in &mut names {
+        if !seen.insert(name.clone()) {
+            let mut free =
+                (1..).map(|nth| format!("{name}.{nth}")).filter(|new| taken.insert(new.clone()));
+            *name = free.next().unwrap_or_default();
+            renamed.push(name.clone());
+        }
+    }
+    if !renamed.is_empty() && !expected.is_quiet {
+        note(format_args!(
+            "columns that repeat an earlier name are read as {}",
+            list_quoted(renamed)
+        ));
+    }
+    names
+}
+
+/// Where a name that the model knows is absent, one that differs only in case or spacing takes its place.
+fn as_the_model_spells(mut names: Vec<String>, expected: &Expected) -> Vec<String> {
+    let label = expected.layout.iter().map(|layout| &layout.label_column);
+    let known: HashSet<_> = expected.schema.keys().chain(label).collect();
+    let present: HashSet<_> = names.iter().cloned().collect();
+    for &absent in known.iter().filter(|&&name| !present.contains(name)) {
+        let key = loosely(absent);
+        let mut alike =
+            names.iter_mut().filter(|name| !known.contains(&**name) && loosely(name) == key);
+        let is_only_one = known.iter().filter(|other| loosely(other) == key).count() == 1;
+        if let (Some(name), None, true) = (alike.next(), alike.next(), is_only_one) {
+            name.clone_from(absent);
+        }
+    }
+    names
 }

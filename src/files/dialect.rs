@@ -90,7 +90,10 @@ fn has_proper_quotes(input: &Input, delimiter: u8) -> bool {
 /// The commonest number of fields, and how many records have it.
 pub fn usual_width(records: &[Vec<String>]) -> (usize, usize) {
     let mut counts = BTreeMap::new();
-    records.iter().for_each(|record| *counts.entry(record.len()).or_insert(0) += 1);
+    let is_comment =
+        |record: &&Vec<String>| record.first().is_some_and(|first| first.starts_with("# "));
+    let rows = records.iter().filter(|record| !is_comment(record));
+    rows.for_each(|record| *counts.entry(record.len()).or_insert(0) += 1);
     counts.into_iter().max_by_key(|&(_, count)| count).unwrap_or_default()
 }
 

@@ -24,6 +24,7 @@ impl Top {
         expected: &Expected,
     ) -> Self {
         let (width, _) = usual_width(&records);
+        complete_short_header(&mut records, width, numerals, options);
         let filled = |record: &[String]| record.iter().filter(|cell| !cell.is_empty()).count();
         // Spreadsheets pad a title with empty cells.
         let is_sparse =
@@ -59,6 +60,47 @@ impl Top {
     }
 }
 
+/// A name without its case or spacing.
+pub fn loosely(name: &str) -> String {
+    name.to_lowercase().split_whitespace().collect()
+}
+
+/// R gives its row names no name, and a delimiter at the end of each row adds a column too.
+fn complete_short_header(
+    records: &mut [Vec<String>],
+    width: usize,
+    numerals: &Numerals,
+    options: &FileOptions,
+) {
+    let [first, rows @ ..] = records else { return };
+    let is_name = |cell: &String| !cell.is_empty() && numerals.read(cell).is_none();
+    let is_short_header = first.len() + 1 == width && first.len() > 1 && first.iter().all(is_name);
+    if !is_short_header
+        || options.has_header() == Some(false)
+        || rows.iter().any(|row| row.len() != width)
+    {
+        return;
+    }
+    if rows.iter().all(|row| row[width - 1].is_empty()) {
+        first.push(String::new());
+    } else if rows.iter().map(|row| &row[0]).collect::<HashSet<_>>().len() == rows.len() {
+        first.insert(0, String::new());
+    }
+}
+
+/// Whether a row's numbers rise or fall in even steps, as years or wavelengths do.
+fn is_scale(row: &[String], numerals: &Numerals) -> bool {
+    let numbers: Vec<_> = row
+        .iter()
+        .filter_map(|cell| numerals.read(cell))
+        .filter(|number| !number.is_nan())
+        .collect();
+    let [first, second, _, _, ..] = numbers[..] else { return false };
+    let step = second - first;
+    step != 0.0
+        && numbers.windows(2).all(|pair| (pair[1] - pair[0] - step).abs() < 1e-6 * step.abs())
+}
+
 /// Each column votes on whether its first cell is unlike the others.
 fn is_header(
     first: &[String],
@@ -69,9 +111,22 @@ fn is_header(
 ) -> bool {
     let is_number = |cell: &str| numerals.read(cell).is_some();
     let labels = expected.label_names(options);
+    let known: HashSet<_> = expected.schema.keys().map(|name| loosely(name)).collect();
     let is_known =
-        |cell: &String| expected.schema.contains_key(cell) || labels.contains(&cell.as_str());
+        |cell: &String| known.contains(&loosely(cell)) || labels.contains(&cell.as_str());
     if first.iter().any(|cell| is_known(cell) && !is_number(cell)) {
+        return true;
+    }
+    let is_outside = |(at, cell): (usize, &String)| {
+        let number = numerals.read(cell);
+        let others = || rest.iter().map(|row| numerals.read(&row[at]));
+        others().all(|other| other < number) || others().all(|other| other > number)
+    };
+    if rest.len() >= 5
+        && is_scale(first, numerals)
+        && 2 * first.iter().enumerate().filter(|&cell| is_outside(cell)).count() > first.len()
+        && !rest.iter().any(|row| is_scale(row, numerals))
+    {
         return true;
     }
     let is_name = |cell: &str| {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
@@ -12,6 +12,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use memchr::memchr;
 
 use super::format::Splitter;
+use super::{encoding, foreign};
 use crate::data::Strings;
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -50,16 +51,18 @@ impl Input {
         let bytes = progress.wrap_read(bytes);
         let bytes: Box<dyn Read + Send> =
             if is_gzip { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
-        let known = |name: &str| {
-            Encoding::for_label(name.as_bytes())
-                .with_context(|| format!("the encoding {name} is unknown"))
-        };
+        let mut bytes = BufReader::with_capacity(64 << 10, bytes);
+        foreign::check_bytes(bytes.fill_buf()?)?;
+        let encoding = encoding.map(|name| encoding::named(name, bytes.buffer())).transpose()?;
         let decoded = DecodeReaderBytesBuilder::new()
-            .encoding(encoding.map(known).transpose()?)
+            .encoding(encoding)
             .utf8_passthru(true)
             .strip_bom(true)
             .build(bytes);
-        let mut text = BufReader::with_capacity(BUFFER_BYTES, PlainLineEnds::new(decoded));
+        let mut text = BufReader::with_capacity(
+            BUFFER_BYTES,
+            PlainLineEnds::new(Undamaged { decoded, encoding }),
+        );
 
         let (mut head, mut lines) = (Vec::new(), 0);
         while (head.len() < HEAD_BYTES || lines < HEAD_LINES)
@@ -69,16 +72,33 @@ impl Input {
             lines += 1;
         }
         let is_whole = text.fill_buf()?.is_empty();
-        ensure!(
-            !head.starts_with(b"PK\x03\x04"),
-            "it is a zip archive or a workbook; save it as CSV"
-        );
         let head = String::from_utf8(head).map_err(|_| anyhow!(NOT_UTF8))?;
         ensure!(
             !head.contains('\0'),
             "it holds NUL bytes; remove them or, if it is UTF-16, pass --encoding utf-16le"
         );
         Ok(Self { text: Box::new(Cursor::new(head.clone()).chain(text)), head, is_whole, progress })
+    }
+}
+
+/// A decoder puts U+FFFD in place of bytes that its encoding does not have.
+struct Undamaged<R> {
+    decoded: R,
+    encoding: Option<&'static Encoding>,
+}
+
+impl<R: Read> Read for Undamaged<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.decoded.read(buffer)?;
+        if let Some(encoding) = self.encoding
+            && memchr::memmem::find(&buffer[..length], "\u{fffd}".as_bytes()).is_some()
+        {
+            let name = encoding.name();
+            return Err(io::Error::other(format!(
+                "it has bytes that are not {name}; name its real encoding in --encoding"
+            )));
+        }
+        Ok(length)
     }
 }
 
@@ -132,11 +152,17 @@ pub struct Lines {
     text: Box<dyn BufRead + Send>,
     line: String,
     number: u64,
+    is_row: fn(&str) -> bool,
 }
 
 impl Lines {
     pub fn new(input: Input) -> Self {
-        Self { text: input.text, line: String::new(), number: 0 }
+        Self { text: input.text, line: String::new(), number: 0, is_row: has_row }
+    }
+
+    /// For free text, which may begin with "#".
+    pub fn with_comments_as_rows(input: Input) -> Self {
+        Self { is_row: |line| !line.trim().is_empty(), ..Self::new(input) }
     }
 }
 
@@ -151,7 +177,7 @@ impl Splitter for Lines {
                 // Files that were joined end to end may each begin with a byte-order mark.
                 Ok(_)
                     if let line = self.line.trim_start_matches('\u{feff}')
-                        && has_row(line) =>
+                        && (self.is_row)(line) =>
                 {
                     break cells.push(line.trim());
                 }

@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 
 use super::format::{Format, Parser, absent_columns};
 use super::input::{Input, Lines, has_row};
+use super::kinds::KindSurvey;
 use super::numerals::Numerals;
 use super::truth::{guess_task, set_truth, set_weight, truth_name};
 use super::{Expected, FileOptions};
@@ -59,12 +60,16 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
             )
         })?;
         let cells: Vec<_> = sample.iter().map(|object| text(object.get(label))).collect();
-        let task = expected
-            .task
-            .unwrap_or_else(|| guess_task(cells.iter().map(|cell| &**cell), &numerals));
-        input.progress.suspend(|| {
-            note(format_args!("read as: JSON Lines, label {} ({})", quote(label), word(task)))
-        });
+        let task = expected.task.map_or_else(
+            || guess_task(Some(label), cells.iter().map(|cell| &**cell), &numerals),
+            Ok,
+        )?;
+        if !expected.is_quiet {
+            let label = quote(label);
+            input.progress.suspend(|| {
+                note(format_args!("read as: JSON Lines, label {label} ({})", word(task)))
+            });
+        }
         truth = Some((label.to_owned(), task));
     }
 
@@ -74,14 +79,14 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
         for name in first.keys() {
             let mut cells: Vec<_> = sample.iter().map(|object| text(object.get(name))).collect();
             cells.retain(|cell| !cell.is_empty());
-            if !cells.is_empty() && numerals.are_numbers(cells.iter().map(|cell| &**cell)) {
+            if !cells.is_empty()
+                && KindSurvey::of(cells.iter().map(|cell| &**cell), &numerals).holds_numbers()
+            {
                 kinds.entry(name.clone()).or_insert(Kind::Number);
             }
         }
     }
-    kinds.extend(
-        training.text.iter().chain(&training.category).map(|name| (name.clone(), Kind::String)),
-    );
+    kinds.extend(training.strings().into_iter().map(|name| (name, Kind::String)));
     kinds.extend(training.number.iter().map(|name| (name.clone(), Kind::Number)));
     let ignored = [training.ignored(), expected.ignored_before()].concat();
     let is_closed = expected.training().is_none();
@@ -94,7 +99,7 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
         "weight": weight,
         "ignored": ignored,
         "text": training.text,
-        "category": training.category,
+        "category": ([&training.category[..], &training.exact].concat()),
         "number": training.number,
     });
     let layout = truth.clone().map(|(label_column, _)| FileLayout {
@@ -113,12 +118,7 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
         is_closed,
         awaited,
     };
-    Ok(Format {
-        splitter: Box::new(Lines::new(input)),
-        parser: Arc::new(parser),
-        decisions,
-        layout,
-    })
+    Ok(Format::of_text(Box::new(Lines::new(input)), Arc::new(parser), decisions, layout))
 }
 
 fn parse(line: &str) -> Result<Object> {
@@ -186,6 +186,13 @@ impl Parser for JsonLines {
             }
         }
         Ok(())
+    }
+
+    fn is_unlabelled(&self, lines: &Strings) -> bool {
+        let (Some((label, _)), Ok(object)) = (&self.truth, parse(lines.get(0))) else {
+            return false;
+        };
+        self.numerals.is_missing(&text(object.get(label)))
     }
 
     fn finish(&self) -> Result<()> {

@@ -36,8 +36,10 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
     }
     let numerals = Numerals::plain(options);
     let labels = input.head.lines().filter(|line| has_row(line)).filter_map(|line| split(line).0);
-    let task = expected.task.unwrap_or_else(|| guess_task(labels, &numerals));
-    input.progress.suspend(|| note(format_args!("read as: LIBSVM ({})", word(task))));
+    let task = expected.task.map_or_else(|| guess_task(None, labels, &numerals), Ok)?;
+    if !expected.is_quiet {
+        input.progress.suspend(|| note(format_args!("read as: LIBSVM ({})", word(task))));
+    }
     let task = expected.needs_truth().then_some(task);
     let decisions = serde_json::json!({
         "format": "libsvm",
@@ -46,7 +48,7 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
         "truth": task.map(truth_name),
     });
     let (splitter, parser) = (Box::new(Lines::new(input)), Arc::new(Libsvm { task, numerals }));
-    Ok(Format { splitter, parser, decisions, layout: None })
+    Ok(Format::of_text(splitter, parser, decisions, None))
 }
 
 /// A line's label, if it has one, and its pairs.
@@ -82,9 +84,15 @@ struct Libsvm {
 }
 
 impl Parser for Libsvm {
+    fn is_unlabelled(&self, lines: &Strings) -> bool {
+        self.numerals.is_missing(split(lines.get(0)).0.unwrap_or_default())
+    }
+
     fn add_row(&self, lines: &Strings, row: Range<usize>, batch: &mut BatchBuilder) -> Result<()> {
         let (label, pairs) = split(lines.get(row.start));
         if let Some(task) = self.task {
+            let has_several = label.is_some_and(|label| label.contains(','));
+            ensure!(!has_several, "has several labels, but a model takes one a row");
             set_truth(batch, task, "label", label.unwrap_or_default(), &self.numerals)?;
         }
         let (mut indices, mut values) =

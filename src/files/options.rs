@@ -17,7 +17,10 @@ pub struct FileOptions {
     /// A column that says how much each row counts.
     #[arg(long, value_name = "COLUMN")]
     pub weight: Option<String>,
-    /// csv covers every delimiter.
+    /// Leave out the rows that have no label, instead of refusing the file.
+    #[arg(long)]
+    pub skip_unlabelled: bool,
+    /// csv covers every delimiter. Parquet is always known by its content.
     #[arg(long)]
     pub format: Option<FileFormat>,
     /// One character, or "tab".
@@ -55,6 +58,7 @@ pub enum FileFormat {
     Csv,
     Jsonl,
     Libsvm,
+    Fasttext,
 }
 
 fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
@@ -82,9 +86,22 @@ pub struct TrainingColumns {
     /// Columns to read as numbers.
     #[arg(long, value_delimiter = ',', value_name = "COLUMN,…")]
     pub number: Vec<String>,
+    /// Columns of categories in which case, spacing and leading zeros tell values apart.
+    #[arg(long, value_delimiter = ',', value_name = "COLUMN,…")]
+    pub exact: Vec<String>,
+    /// Columns to read as dates or times.
+    #[arg(long, value_delimiter = ',', value_name = "COLUMN,…")]
+    pub date: Vec<String>,
+    /// Those that turned out to hold strings, further down the file.
+    #[arg(skip)]
+    pub late_strings: Vec<String>,
 }
 
 impl TrainingColumns {
+    pub fn strings(&self) -> Vec<String> {
+        [&self.text[..], &self.category, &self.exact, &self.late_strings].concat()
+    }
+
     pub fn ignored(&self) -> Vec<String> {
         self.ignore.iter().filter(|name| !name.is_empty()).cloned().collect()
     }
@@ -105,6 +122,8 @@ pub struct Expected {
     pub labels: Vec<String>,
     /// The last file that the model was trained on.
     pub layout: Option<FileLayout>,
+    /// Whether the user has already been told how the file is read.
+    pub is_quiet: bool,
 }
 
 impl Expected {
@@ -117,6 +136,7 @@ impl Expected {
             schema: columns.iter().map(column).collect::<Result<_, _>>()?,
             labels: Vec::new(),
             layout: model.file_layout.clone().map(Into::into),
+            is_quiet: false,
         })
     }
 
@@ -179,7 +199,7 @@ impl Expected {
             return Vec::new();
         };
         let is_unnamed = |name: &&String| {
-            [&columns.text, &columns.category, &columns.number]
+            [&columns.strings(), &columns.date, &columns.number]
                 .iter()
                 .all(|named| !named.contains(name))
         };

@@ -5,9 +5,8 @@ use std::ops::Range;
 use anyhow::{Result, anyhow};
 
 use super::format::{Parser, Splitter};
-use crate::data::{BatchBuilder, Limits, SCAN_ROWS, Strings};
+use crate::data::{Batch, BatchBuilder, Limits, SCAN_ROWS, Strings};
 use crate::error::{Error, Invalid};
-use crate::proto as pb;
 
 /// How much of the file goes into one message, at most.
 const CHUNK_BYTES: usize = 4 << 20;
@@ -56,7 +55,7 @@ impl Records {
     }
 
     /// There are several messages only if filling in gaps makes the rows far larger.
-    pub fn parse(self, parser: &dyn Parser) -> Result<Vec<pb::Columns>> {
+    pub fn parse(self, parser: &dyn Parser) -> Result<Vec<Batch>> {
         let (mut chunks, mut earlier, mut rows) = (Vec::new(), self.earlier, self.rows.into_iter());
         while rows.len() > 0 {
             let mut batch = BatchBuilder::new(Limits::of_client());
@@ -68,7 +67,7 @@ impl Records {
             }
             let batch = batch.finish().map_err(|error| error.after_rows(earlier))?;
             earlier += batch.rows();
-            chunks.push((&batch).into());
+            chunks.push(batch);
         }
         self.end.unwrap_or(Ok(())).map(|()| chunks)
     }

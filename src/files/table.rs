@@ -1,43 +1,54 @@
 //! CSV, TSV and other delimited text.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 use serde_json::json;
 
-use super::columns::{Columns, Use};
-use super::dialect::{Dialect, is_blank, tidy};
-use super::format::{Format, Parser, Splitter};
+use super::cells::Cells;
+use super::columns::Columns;
+use super::dialect::{Dialect, is_blank, tidy, usual_width};
+use super::format::{Format, Splitter};
 use super::header::Top;
 use super::input::{Input, NOT_UTF8};
 use super::numerals::Numerals;
 use super::quotes::{Checked, QuoteCheck};
-use super::truth::{set_truth, set_weight};
-use super::{Expected, FileOptions};
-use crate::data::{BatchBuilder, Cell, FileLayout, Kind, Strings};
-use crate::error::{Error, Invalid, list_quoted, quote};
+use super::{Expected, FileOptions, aligned};
+use crate::data::{Kind, Strings};
 use crate::terminal::console::note;
-use crate::terminal::layout::{count, word};
+use crate::terminal::layout::count;
 
 /// How many rows decide what the columns hold.
 const SAMPLE_ROWS: usize = 2000;
 
-pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<Format> {
+pub fn open(mut input: Input, options: &FileOptions, expected: &Expected) -> Result<Format> {
     let mut dialect = Dialect::of(&input, options);
-    if options.delimiter.is_none()
-        && are_bare_texts(&dialect.records(&input, SAMPLE_ROWS), expected)
-    {
-        dialect = Dialect::whole_lines(&input, options);
+    let mut separation = dialect.describe();
+    if options.delimiter.is_none() {
+        let records = dialect.records(&input, SAMPLE_ROWS);
+        if are_bare_texts(&records, expected) {
+            dialect = Dialect::whole_lines(&input, options);
+            separation = dialect.describe();
+        } else if may_be_aligned(&records, dialect) && aligned::is_likely(&input.head) {
+            input = aligned::as_tab_separated(input);
+            dialect = Dialect { delimiter: b'\t', quoting: !options.no_quotes };
+            separation = "separated by spaces".into();
+        }
     }
     let records = dialect.records(&input, SAMPLE_ROWS);
+    let record_count = records.len();
     if records.is_empty() {
         bail!("it has no rows");
     }
     let numerals = Numerals::of_table(&records, dialect.delimiter, options)?;
     let top = Top::of(records, &numerals, options, expected);
+    if top.header.is_some() && record_count == top.titles + 1 && expected.needs_truth() {
+        bail!("it has a header but no rows; pass --no-header if that line is one");
+    }
     let columns = Columns::of(&top, &numerals, options, expected)?;
-    input.progress.suspend(|| describe(dialect, &top, &numerals, &columns, expected));
+    if !expected.is_quiet {
+        input.progress.suspend(|| describe(separation, &top, &numerals, &columns, expected));
+    }
 
     let decisions = json!({
         "format": "table",
@@ -49,15 +60,7 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
         "header": top.header,
         "columns": columns.decisions(),
     });
-    let label = match columns.vector {
-        None => columns.named(|used| matches!(used, Use::Truth(_))).pop(),
-        Some(_) => None,
-    };
-    let layout = label.map(|label| FileLayout {
-        columns: columns.names.clone(),
-        label_column: label.into(),
-        ignored_columns: columns.ignored.clone(),
-    });
+    let layout = columns.layout();
     let check = dialect.quoting.then(|| QuoteCheck::new(dialect.delimiter));
     let mut rows = Table {
         csv: dialect.reader(Checked(input.text, check)),
@@ -71,12 +74,14 @@ pub fn open(input: Input, options: &FileOptions, expected: &Expected) -> Result<
         rows.read_record()?;
     }
     rows.keeps_gaps = !expected.needs_truth();
-    Ok(Format {
-        splitter: Box::new(rows),
-        parser: Arc::new(Cells { numerals, columns }),
-        decisions,
-        layout,
-    })
+    Ok(Format::of_text(Box::new(rows), Arc::new(Cells { numerals, columns }), decisions, layout))
+}
+
+/// No delimiter splits it, or only tabs do and runs of spaces are left within the cells.
+fn may_be_aligned(records: &[Vec<String>], dialect: Dialect) -> bool {
+    let has_gap = |record: &&Vec<String>| record.iter().any(|cell| cell.contains("  "));
+    usual_width(records).0 == 1
+        || dialect.delimiter == b'\t' && 2 * records.iter().filter(has_gap).count() > records.len()
 }
 
 /// Whether the rows to predict for a model of one string column are just its values, whose commas
@@ -98,32 +103,18 @@ fn are_bare_texts(records: &[Vec<String>], expected: &Expected) -> bool {
 }
 
 fn describe(
-    dialect: Dialect,
+    separation: String,
     top: &Top,
     numerals: &Numerals,
     columns: &Columns,
     expected: &Expected,
 ) {
-    let mut facts = vec![dialect.describe()];
+    let mut facts = vec![separation];
     facts.extend((top.titles > 0).then(|| format!("{} skipped", count(top.titles, "title line"))));
     facts.push(if top.header.is_some() { "a header" } else { "no header" }.into());
     facts.extend(numerals.has_decimal_comma().then(|| "decimal commas".into()));
-    for (name, used) in columns.names.iter().zip(&columns.uses) {
-        if let Use::Truth(task) = used {
-            facts.push(format!("label {} ({})", quote(name), word(task)));
-        }
-    }
-    note(format_args!("read as: {}", facts.join(", ")));
-    let kinds =
-        [("numbers", Use::Number), ("categories or text", Use::String), ("not used", Use::Skip)];
-    for (kind, wanted) in
-        kinds.into_iter().filter(|&(_, used)| used == Use::Skip || expected.training().is_some())
-    {
-        let names = columns.named(|used| used == wanted);
-        if !names.is_empty() {
-            note(format_args!("{kind}: {}", list_quoted(names)));
-        }
-    }
+    note(format_args!("read as: {}{}", facts.join(", "), columns.describe_truth()));
+    columns.note_uses(expected);
 }
 
 struct Table {
@@ -187,6 +178,9 @@ impl Splitter for Table {
                 continue;
             }
             let (record, width) = (&self.record, self.width);
+            if record.len() != width && record.get(0).is_some_and(|first| first.starts_with('#')) {
+                continue;
+            }
             if record.len() < width || record.iter().skip(width).any(|cell| !tidy(cell).is_empty())
             {
                 let found = count(record.len(), "field");
@@ -209,39 +203,4 @@ impl Splitter for Table {
         let within = memchr::memchr_iter(b'\n', self.record.as_slice().as_bytes()).count() as u64;
         self.csv.position().line() - 1 - within - self.blank_lines.map_or(0, |lines| lines + 1)
     }
-}
-
-struct Cells {
-    numerals: Numerals,
-    columns: Columns,
-}
-
-impl Parser for Cells {
-    fn add_row(&self, cells: &Strings, row: Range<usize>, batch: &mut BatchBuilder) -> Result<()> {
-        let (Self { numerals, columns }, mut vector) = (self, Vec::new());
-        for ((at, name), &used) in row.zip(&columns.names).zip(&columns.uses) {
-            let cell = tidy(cells.get(at));
-            let number = || numerals.read(cell).ok_or_else(|| not_a_number(name, cell));
-            match used {
-                Use::Skip => {}
-                Use::Number => batch.set(name, Cell::Number(number()?))?,
-                Use::String => batch
-                    .set(name, Cell::String(if numerals.is_missing(cell) { "" } else { cell }))?,
-                Use::VectorPart => vector.push(number()?),
-                Use::Truth(task) => set_truth(batch, task, name, cell, numerals)?,
-                Use::Weight => set_weight(batch, name, cell, numerals)?,
-            }
-        }
-        Ok(columns.vector.iter().try_for_each(|name| batch.set(name, Cell::Vector(&vector)))?)
-    }
-}
-
-#[cold]
-fn not_a_number(column: &str, cell: &str) -> Error {
-    let problem = format!(
-        "{} is not a number, unlike the column's other values; fix or remove the row, list it in --missing, or \
-         train a new model with the column in --category",
-        quote(cell)
-    );
-    Invalid::column(column, problem).into()
 }

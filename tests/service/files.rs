@@ -212,12 +212,12 @@ fn flags_override_what_is_assumed() {
 fn a_bad_file_gets_its_line_column_and_remedy_and_stores_nothing() {
     let shell = Shell::new();
     let long = format!("x,label\n\n{}", "1.5,a\n2.5,b\n".repeat(30_000));
-    let refusals: [(String, &[&str]); 15] = [
+    let refusals: [(String, &[&str]); 14] = [
         (
             format!("{long}n.a.,a\n"),
             &["line 60003, column \"x\": \"n.a.\" is not a number", "--missing"],
         ),
-        (format!("{long}inf,a\n"), &["line 60003, column \"x\": holds inf"]),
+        (format!("{long}inf,a\n"), &["line 60003, column \"x\": \"inf\" is infinite", "--missing"]),
         (format!("{long}3,a,b\n"), &["line 60003", "3 fields", "have 2"]),
         (format!("{long}3,\n"), &["line 60003, column \"label\": is empty"]),
         (format!("{long}3,\"a\n4,b\n"), &["line 60003", "not closed"]),
@@ -228,9 +228,8 @@ fn a_bad_file_gets_its_line_column_and_remedy_and_stores_nothing() {
             format!("x,label\n{}1,0.5\n2,1.5\n3,2.5\n", "1,0\n".repeat(3000)),
             &["fractions", "--task"],
         ),
-        ("x,x,label\n1,2,a\n3,4,b\n".into(), &["two columns are named \"x\""]),
         ("x,label\n1,a\n2,a\n".into(), &["the only label is \"a\" (2 rows)"]),
-        ("x,label\n".into(), &["there are none"]),
+        ("x,label\n".into(), &["a header but no rows"]),
         ("\n".into(), &["it is empty"]),
         ("1 1:2\n0 2:3\n1 3:x\n".into(), &["line 3", "\"3:x\" is not index:value"]),
         (

@@ -11,6 +11,7 @@ mod durability;
 mod faults;
 mod feedback;
 mod figures;
+mod file_kinds;
 mod files;
 mod harness;
 mod history;
