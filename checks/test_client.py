@@ -97,8 +97,8 @@ def test_an_error_names_its_row_among_all_and_stores_nothing(client, small_chunk
         client.train("m", X, Y, margin=1)
     with pytest.raises(ValueError, match="choose from"):
         client.train("m", X, Y, algorithm="forest")
-    with pytest.raises(TypeError, match="datetime"):
-        client.upload("m", pd.DataFrame({"day": pd.to_datetime(["2020-01-01"])}), ["up"])
+    with pytest.raises(TypeError, match="complex"):
+        client.upload("m", pd.DataFrame({"wave": [1j]}), ["up"])
     assert client.model("m").rows == len(X)
 
 

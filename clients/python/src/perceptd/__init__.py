@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from .client import Client, Prediction
-from .errors import InvalidInput, JobFailed, PerceptdError
+from .errors import InvalidInput, JobFailed, PerceptdError, UnfamiliarValues
 
 if TYPE_CHECKING:
     from .estimators import Classifier, Regressor
@@ -15,6 +15,7 @@ __all__ = [
     "JobFailed",
     "PerceptdError",
     "Prediction",
+    "UnfamiliarValues",
     "Regressor",
 ]
 

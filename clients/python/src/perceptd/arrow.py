@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from . import columns
 from .columns import Array, Column
@@ -18,6 +19,7 @@ def of_table(table: Any, known: dict[str, str]) -> dict[str, Column]:
     if len(set(table.column_names)) < table.num_columns:
         raise ValueError("two of x's columns have the same name")
     found = {}
+    table = table.select([name for name in table.column_names if not is_index(name)])
     for name, array in zip(table.column_names, table.columns, strict=True):
         whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
         if column := of_array(name, whole, known.get(name)):
@@ -26,11 +28,22 @@ def of_table(table: Any, known: dict[str, str]) -> dict[str, Column]:
     return found
 
 
+def is_index(name: str) -> bool:
+    """pandas saves an index that has no name as such a column."""
+    return name.startswith("__index_level_")
+
+
 def of_array(name: str, array: Any, known: str | None) -> Column | None:
     """`None` if nothing tells what kind of column it is."""
     kind, types = array.type, pa.types
     if types.is_dictionary(kind):
         return of_array(name, array.dictionary_decode(), known)
+    if types.is_timestamp(kind) and kind.tz:
+        array = pc.local_timestamp(array)
+    if types.is_timestamp(kind) or types.is_date(kind) or types.is_time(kind):
+        return of_array(name, array.cast(pa.string()), "strings")
+    if types.is_duration(kind):
+        return columns.numbers(array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
     if is_number(kind) and known != "strings":
         return columns.numbers(as_numpy(array))
     if is_number(kind) or kind in (pa.string(), pa.large_string(), pa.string_view()):

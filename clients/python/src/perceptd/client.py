@@ -15,6 +15,7 @@ from .errors import JobFailed, PerceptdError
 from .progress import Progress
 from .spec import training_spec
 from .table import CHUNK_ROWS, Data, Table, Task, check_task
+from .unfamiliar import Unfamiliar
 
 AnyClient = TypeVar("AnyClient", bound="Client")
 TASKS: dict[int, Task] = {1: "classification", 2: "regression"}
@@ -173,11 +174,13 @@ class Client:
 
         Each chunk of about 2 MiB is learned whole or not at all.
         """
-        table = self._lesson(model, x, y, weights, task)
+        table, unfamiliar = self._lesson(model, x, y, weights, task), Unfamiliar()
         for rows, columns in self._chunks("learning", table):
             reply = self._chunk(
                 "Learn", rows, model=model, columns=columns, request_id=str(uuid.uuid4())
             )
+            unfamiliar.add(reply, rows.start)
+        unfamiliar.warn()
         return reply
 
     def predict(
@@ -199,12 +202,15 @@ class Client:
         if all_classes and table.rows > 50:
             empty = self._retry("Predict", **request)
             most_rows = max(1, MOST_CLASS_SCORES // max(1, len(empty.classes)))
+        unfamiliar = Unfamiliar()
         for rows, columns in self._chunks("predicting", table, most_rows):
             reply = self._chunk("Predict", rows, columns=columns, **request)
             replies.append(reply)
+            unfamiliar.add(reply, rows.start)
             # A job that ends meanwhile must not answer for the rest.
             if not reply.learned_rows:
                 request["version"] = reply.version
+        unfamiliar.warn()
         first = replies[0] if replies else self._retry("Predict", **request)
 
         def joined(field: str, kind: type = np.float64) -> NDArray[Any]:
@@ -234,9 +240,11 @@ class Client:
         """Returns `Metrics`, such as `accuracy` or `rmse`."""
         task = TASKS.get(self._retry("GetModel", name=model).model.task, "classification")
         table = self._table(model, x).teach(y, weights, task)
-        return self._send(
-            "Evaluate", "evaluating", {"model": model, "version": version}, table
-        ).metrics
+        reply = self._send("Evaluate", "evaluating", {"model": model, "version": version}, table)
+        unfamiliar = Unfamiliar()
+        unfamiliar.add(reply)
+        unfamiliar.warn()
+        return reply.metrics
 
     def export(self, model: str, *, version: int | None = None) -> bytes:
         """What `perceptd export` writes."""

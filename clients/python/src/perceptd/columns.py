@@ -110,8 +110,18 @@ def of_objects(name: str, values: list[Any], known: str | None) -> Column:
 def of_series(name: str, series: Any, known: str | None) -> Column:
     """The same, from pandas."""
     kind = series.dtype.kind
-    if kind in "Mmc":
+    if kind == "c":
         raise TypeError(f"column {name!r} is {series.dtype}; turn it into real numbers or strings")
+    if hasattr(series.dtype, "pyarrow_dtype"):
+        from .arrow import of_array
+
+        array = series.array.__arrow_array__().combine_chunks()
+        return of_array(name, array, known) or of_objects(name, series.tolist(), known)
+    if kind == "m":
+        return numbers(series.dt.total_seconds().to_numpy())
+    if hasattr(series.dtype, "freq"):
+        # A period stands for its start.
+        series = series.dt.to_timestamp()
     if kind in "biuf" and known != "strings":
         is_plain = isinstance(series.dtype, np.dtype)
         return numbers(series.to_numpy() if is_plain else series.to_numpy(float, na_value=np.nan))

@@ -22,5 +22,9 @@ class InvalidInput(PerceptdError, ValueError):
     """The rows or the settings were refused."""
 
 
+class UnfamiliarValues(UserWarning):
+    """Some rows had categories that the model has not seen, or numbers out of its range."""
+
+
 class JobFailed(PerceptdError):
     """A job ended without a version. `code` is its stop reason, such as "DIVERGED"."""

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from .client import Client, Prediction
 from .columns import Array, spell
 from .errors import PerceptdError
-from .table import Data, Task
+from .table import Data, Task, as_arrow, is_arrow_frame
 
 Fitted = TypeVar("Fitted", bound="Estimator")
 
@@ -45,6 +45,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     _task: ClassVar[Task]
     # Until an unpickled estimator is used, its exported file.
     _model: Scratch | bytes
+    # Those of the frame that it was fitted on, if it was.
+    _columns: list[Any] | None
 
     def __init__(
         self,
@@ -91,6 +93,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _rows(self, X: Data, reset: bool) -> Data:
         """In the form that it was fitted on, since the server matches columns by name."""
+        if is_arrow_frame(X):
+            X = as_arrow(X).to_pandas(ignore_metadata=True)
+            X = X[[name for name in X if not name.startswith("__index_level_")]]
+            if not reset and set(X) == set(self._columns or ()):
+                X = X[self._columns]
         is_frame = hasattr(X, "iloc") and X.ndim == 2
         if not is_frame and not hasattr(X, "tocsr"):
             X = np.array(X, object) if isinstance(X, list | tuple) else np.asarray(X)

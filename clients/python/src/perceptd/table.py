@@ -15,7 +15,8 @@ CHUNK_ROWS = 65_536
 # More distinct whole numbers than this could as well be amounts as classes.
 MOST_GUESSED_CLASSES = 20
 
-# A pandas DataFrame, an Arrow table, a NumPy array, a SciPy sparse matrix, or a list.
+# A data frame, such as those of pandas, Polars or Arrow,
+# a NumPy array, a SciPy sparse matrix, or a list.
 Data = Any
 Task = Literal["classification", "regression"]
 
@@ -75,6 +76,20 @@ class Table:
             start = rows.stop
 
 
+def is_arrow_frame(x: Data) -> bool:
+    """Polars, DuckDB and others share their tables through Arrow's stream interface."""
+    has_columns = hasattr(x, "columns") or hasattr(x, "schema")
+    return has_columns and hasattr(x, "__arrow_c_stream__") and not hasattr(x, "iloc")
+
+
+def as_arrow(x: Data) -> Data:
+    try:
+        import pyarrow as pa
+    except ImportError:
+        raise TypeError(f"to read a {type(x).__name__}, run: pip install pyarrow") from None
+    return pa.table(x)
+
+
 def features(x: Data, known_kinds: Callable[[], dict[str, str]]) -> tuple[int, dict[str, Column]]:
     if hasattr(x, "tocsr"):
         rows = x.tocsr()
@@ -89,10 +104,11 @@ def features(x: Data, known_kinds: Callable[[], dict[str, str]]) -> tuple[int, d
         if len(found) < x.shape[1]:
             raise ValueError("two of x's columns have the same name")
         return len(x), found
-    if hasattr(x, "column_names"):
+    if is_arrow_frame(x):
         from .arrow import of_table
 
-        return x.num_rows, of_table(x, known_kinds())
+        table = as_arrow(x)
+        return table.num_rows, of_table(table, known_kinds())
     if np.ma.isMaskedArray(x):
         x = np.ma.filled(x.astype(np.float64), np.nan)
     # NumPy would pad every text to the longest, and turn the numbers among them into strings.
