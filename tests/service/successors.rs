@@ -85,10 +85,10 @@ fn class_weights_find_a_rare_class_that_is_otherwise_never_predicted() {
     let plain = metrics(standard("LOGISTIC", json!({})));
 
     assert_eq!((&plain["accuracy"], &plain["majorityBaseline"]), (&json!(0.995), &json!(0.995)));
-    assert_eq!(
-        (&plain["classes"][0]["recall"], &plain["notes"]),
-        (&json!(0.0), &json!(["never predicted: \"fraud\""]))
-    );
+    assert_eq!(plain["classes"][0]["recall"], 0.0);
+    let [overlooked, rarer] = items(&plain["notes"]) else { panic!("{}", plain["notes"]) };
+    assert_eq!(overlooked, "never predicted: \"fraud\"");
+    assert_mentions(rarer.as_str().unwrap(), &["the rarer \"fraud\""]);
     for spec in [
         standard("LOGISTIC", json!({"classWeights": {"fraud": 200}})),
         json!({"balanceClasses": true}),
