@@ -104,21 +104,40 @@ def test_parquet_trains_and_predicts_as_its_csv_does(server, compression):
 
 def test_a_parquet_file_that_cannot_be_read_is_refused_by_its_cause(server):
     path = server.folder / "x.parquet"
-    pq.write_table(pa.table({"a": A, "list": [[1.0]] * ROWS, "label": LABELS}), path)
+    pq.write_table(pa.table({"a": A, "list": [["x"]] * ROWS, "label": LABELS}), path)
 
-    assert b'"list" holds lists' in server.run("train", "m", path).stderr
+    assert b'"list": it holds lists' in server.run("train", "m", path).stderr
     assert server.run("train", "m", path, "--ignore", "list").returncode == 0
     path.write_bytes(path.read_bytes()[:-100])
     assert server.run("train", "other", path).returncode == 1
 
 
-def test_parquet_takes_no_index_for_the_label_and_tells_of_time_zones(server):
+def test_parquet_lists_of_numbers_are_vectors(server, client):
+    vectors = [None if n % 50 == 3 else [a, b] for n, (a, b) in enumerate(zip(A, B, strict=True))]
+    x = pa.table({"vector": vectors})
+    pq.write_table(x.append_column("side", [LABELS]), server.folder / "x.parquet")
+    pq.write_table(pa.table({"vector": [[1.0, 2.0], [1.0]]}), server.folder / "ragged.parquet")
+
+    assert server.run("train", "m", "x.parquet").returncode == 0
+    lines = server.run("predict", "m", "x.parquet").stdout.decode().splitlines()[1:]
+
+    labels = [line.split(",")[0] for line in lines]
+    assert labels == list(client.predict("m", x).labels) and (labels == LABELS).mean() > 0.97
+    assert b"lists of 1 and of 2" in server.run("predict", "m", "ragged.parquet").stderr
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "+09:00"])
+def test_parquet_takes_no_index_for_the_label_and_reads_local_clocks(server, zone):
     ends = [datetime.date(9999, 12, 31), *DAYS[1:]]
-    times = pd.to_datetime(DAYS).tz_localize("Asia/Tokyo")
-    x = pd.DataFrame({"key": B, "end": ends, "time": times, "side": LABELS}).set_index("key")
+    hours = pd.to_timedelta(np.arange(ROWS) % 24, "h")
+    times = (pd.to_datetime(DAYS) + hours).tz_localize("UTC").tz_convert(zone)
+    sides = np.where(times.hour < 9, "early", "late")
+    x = pd.DataFrame({"key": B, "end": ends, "time": times, "side": sides}).set_index("key")
     x.to_parquet(server.folder / "x.parquet")
+    x.to_csv(server.folder / "x.csv")
 
-    trained = server.run("train", "m", "x.parquet", "--algorithm", "svm")
+    trained = server.run("train", "m", "x.parquet")
 
-    assert trained.returncode == 0
-    assert b'label "side"' in trained.stderr and b'read in UTC: "time"' in trained.stderr
+    assert b'label "side"' in trained.stderr
+    answers = [server.run("predict", "m", name).stdout for name in ("x.parquet", "x.csv")]
+    assert answers[0] == answers[1] and answers[0].count(b"early") == (sides == "early").sum()

@@ -123,11 +123,21 @@ def test_bad_rows_and_settings_get_a_short_error_and_leave_nothing(spark, client
         fit(frame, label="y", **options)
     with pytest.raises(perceptd.InvalidInput, match="sgd, perceptron"):
         fit(frame, algorithm="svm", **options)
-    with pytest.raises(TypeError, match="column 'day' is date"):
-        fit(frame.selectExpr("*", "current_date() as day"), **options)
+    with pytest.raises(TypeError, match="column 'bytes' is binary"):
+        fit(frame.selectExpr("*", "X'00' as bytes"), **options)
 
     client.learn("words", pd.DataFrame({"x": ["one"]}), ["a"])
     with pytest.raises(ValueError, match="'x' does not fit"):
         fit(frame.dropna(), **options | {"model": "words"})
 
     assert client.model("m") is None and leftovers(spark) == []
+
+
+def test_dates_give_a_calendar(spark, client):
+    days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=700).date})
+    labels = np.where(pd.to_datetime(days.day).dt.weekday > 4, "shut", "open")
+    frame = spark.createDataFrame(days.assign(label=labels))
+
+    fit(frame, model="m", server=client, partitions=2, max_rounds=5)
+
+    assert client.evaluate("m", days, labels).accuracy == 1

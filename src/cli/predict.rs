@@ -82,11 +82,9 @@ impl Predict {
             missing.into_iter().map(|(column, values)| pb::MissingCount { column, values });
         layout::note_missing(&missing.collect::<Vec<_>>());
         unfamiliar.note(&lines);
-        if let (Some(label), Some(_)) = (positive_label, self.threshold) {
-            note(format_args!(
-                "the score, the probability and the threshold are those of {}",
-                quote(&label)
-            ));
+        if let Some(label) = positive_label {
+            let label = quote(&label);
+            note(format_args!("scores, probabilities and thresholds are those of {label}"));
         }
         Ok(())
     }

@@ -158,6 +158,13 @@ impl Batch {
         truth + self.columns.iter().map(|column| column.values.bytes()).sum::<usize>()
     }
 
+    /// `values` has as many rows as the column that it replaces.
+    pub fn replace(&mut self, name: &str, values: Values) {
+        if let Some(column) = self.columns.iter_mut().find(|column| column.name == name) {
+            column.values = values;
+        }
+    }
+
     /// `truth` has as many rows, and no columns.
     pub fn with_truth_of(self, truth: Self) -> Self {
         Self { truth: truth.truth, weights: truth.weights, ..self }

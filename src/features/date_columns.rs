@@ -1,11 +1,11 @@
-//! Finds the columns of dates, and whether their day or their month comes first.
+//! Finds the columns of dates.
 
 use hashbrown::HashSet;
 
 use super::moment::Moment;
 use super::roles::first_values;
-use crate::data::{Kind, SCAN_ROWS, Samples, Schema, Strings, Values, ranges};
-use crate::error::{Invalid, Result, quote, refuse};
+use crate::data::{Kind, SCAN_ROWS, Samples, Schema, Strings, Values};
+use crate::error::Result;
 
 /// Of some string and number columns.
 pub fn find<'a>(
@@ -88,73 +88,4 @@ fn is_named_as_time(name: &str) -> bool {
     }
     ["time", "date", "epoch", "created", "updated"].iter().any(|word| name.contains(word))
         || ["ts", "at", "on"].contains(&last_word)
-}
-
-/// The order that the values show, or else `given`. `None` if no value needs one.
-pub fn day_first(
-    samples: &dyn Samples,
-    columns: &[&str],
-    given: Option<bool>,
-) -> Result<Option<bool>> {
-    let (mut order, mut doubt) = (given, None);
-    for &column in columns {
-        match evidence(samples, column, given.is_none())? {
-            Evidence::Shows { day_first, value } if order == Some(!day_first) => {
-                let problem = format!(
-                    "{value} has its day and month in another order than the model's other dates; \
-                     write them all alike, or set day_first to {day_first}"
-                );
-                refuse!(Invalid::column(column, problem));
-            }
-            Evidence::Shows { day_first, .. } => order = Some(day_first),
-            Evidence::Doubt { value } => doubt = doubt.or(Some((column, value))),
-            Evidence::Nothing => {}
-        }
-    }
-    if let (Some((column, value)), None) = (doubt, order) {
-        let problem = format!(
-            "{value} could have its day or its month first; set day_first to true or false"
-        );
-        refuse!(Invalid::column(column, problem));
-    }
-    Ok(order)
-}
-
-enum Evidence {
-    Nothing,
-    Doubt { value: String },
-    Shows { day_first: bool, value: String },
-}
-
-/// It reads past the first rows only to settle a doubt, and only if `is_needed`.
-fn evidence(samples: &dyn Samples, column: &str, is_needed: bool) -> Result<Evidence> {
-    let mut evidence = Evidence::Nothing;
-    for rows in ranges(samples.rows(), SCAN_ROWS) {
-        samples.scan(rows, &mut |batch| {
-            let values = batch.column(column).and_then(Values::strings);
-            for value in
-                values.iter().flat_map(|all| all.iter()).filter(|value| could_be_either(value))
-            {
-                if let Evidence::Shows { .. } = evidence {
-                    break;
-                }
-                match [true, false].map(|order| Moment::parse(value, Some(order))) {
-                    [one, other] if one == other => {}
-                    [Some(_), Some(_)] => evidence = Evidence::Doubt { value: quote(value) },
-                    [one, _] => {
-                        evidence = Evidence::Shows { day_first: one.is_some(), value: quote(value) }
-                    }
-                }
-            }
-            Ok(())
-        })?;
-        if !is_needed || matches!(evidence, Evidence::Shows { .. }) {
-            break;
-        }
-    }
-    Ok(evidence)
-}
-
-fn could_be_either(value: &str) -> bool {
-    value.trim_start().bytes().take(3).any(|byte| byte == b'/' || byte == b'-')
 }

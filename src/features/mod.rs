@@ -6,6 +6,7 @@ mod codes;
 mod coverage;
 mod curves;
 mod date_columns;
+pub mod date_order;
 mod encoder;
 mod feature;
 mod fit;

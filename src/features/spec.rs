@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Input, Level, Tokenizer, codes, date_columns, identifiers, roles};
+use super::{Input, Level, Tokenizer, codes, date_columns, date_order, identifiers, roles};
 use crate::data::{Kind, Role, Samples, Schema, Task, natural_order};
 use crate::error::{Invalid, Result, list_quoted};
 
@@ -41,7 +41,7 @@ impl FeatureSpec {
         spec.day_first = if dates.is_empty() {
             None
         } else {
-            date_columns::day_first(samples, &dates, self.day_first)?
+            date_order::day_first(samples, &dates, self.day_first)?
         };
         Ok(spec)
     }

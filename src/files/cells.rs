@@ -25,7 +25,7 @@ impl Parser for Cells {
             let cell = tidy(cells.get(at));
             let number = || read_number(numerals, name, cell).map_err(Error::from);
             match used {
-                Use::Skip => {}
+                Use::Skip | Use::List => {}
                 Use::Number => batch.set(name, Cell::Number(number()?))?,
                 Use::String => batch
                     .set(name, Cell::String(if numerals.is_missing(cell) { "" } else { cell }))?,

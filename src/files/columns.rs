@@ -22,6 +22,8 @@ pub enum Use {
     String,
     /// One number of the model's only column, a vector.
     VectorPart,
+    /// A vector in each cell.
+    List,
     Truth(Task),
     Weight,
 }
@@ -147,8 +149,9 @@ impl Columns {
             .iter()
             .copied()
             .filter(|&at| !expected.schema.contains_key(&self.names[at]))
+            .filter(|at| !top.lists.contains(at))
             .collect();
-        let knows_features = candidates.len() < free.len();
+        let knows_features = free.iter().any(|&at| expected.schema.contains_key(&self.names[at]));
         if knows_features && candidates.len() != 1 {
             let remembered = expected.label_names(options)[0];
             bail!(
@@ -174,7 +177,7 @@ impl Columns {
         let spare = usize::from(!expected.needs_truth());
         let fits = |width: usize| (width..=width + spare).contains(&free.len());
         match kind {
-            Kind::Vector(width) if fits(width) => {
+            Kind::Vector(width) if fits(width) && top.lists.is_empty() => {
                 free[..width].iter().for_each(|&at| self.uses[at] = Use::VectorPart);
                 self.vector = Some(name.clone());
                 true
@@ -199,6 +202,8 @@ impl Columns {
         self.find_all(&named.date)?;
         for &at in free {
             self.uses[at] = match expected.schema.get(&self.names[at]) {
+                None if expected.training().is_none() && top.lists.contains(&at) => Use::Skip,
+                _ if top.lists.contains(&at) => Use::List,
                 _ if strings.contains(&at) => Use::String,
                 _ if numbers.contains(&at) => Use::Number,
                 Some(Kind::Number) => Use::Number,
@@ -229,6 +234,7 @@ impl Columns {
             Use::Number => "number",
             Use::String => "string",
             Use::VectorPart => "vector",
+            Use::List => "list",
             Use::Truth(task) => truth_name(*task),
             Use::Weight => "weight",
         };
@@ -257,7 +263,10 @@ impl Columns {
     pub fn note_uses(&self, expected: &Expected) {
         let mut kinds = vec![("not used", Use::Skip)];
         if expected.training().is_some() {
-            kinds.splice(..0, [("numbers", Use::Number), ("strings", Use::String)]);
+            kinds.splice(
+                ..0,
+                [("numbers", Use::Number), ("strings", Use::String), ("vectors", Use::List)],
+            );
         }
         for (kind, wanted) in kinds {
             let names = self.named(|used| used == wanted);

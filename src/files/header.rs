@@ -14,6 +14,8 @@ pub struct Top {
     pub width: usize,
     /// The first rows of data that have the right width.
     pub rows: Vec<Vec<String>>,
+    /// The columns whose cells are lists, which only Parquet has.
+    pub lists: Vec<usize>,
 }
 
 impl Top {
@@ -52,7 +54,7 @@ impl Top {
         records.drain(..titles);
         let header = has_header.then(|| records.remove(0));
         records.retain(|record| record.len() == width);
-        Self { titles, header, width, rows: records }
+        Self { titles, header, width, rows: records, lists: Vec::new() }
     }
 
     pub fn column(&self, column: usize) -> impl Iterator<Item = &str> + Clone {

@@ -21,6 +21,8 @@ mod numerals;
 mod options;
 mod parquet_cells;
 mod parquet_file;
+mod parquet_groups;
+mod parquet_lists;
 mod quotes;
 mod reader;
 mod records;

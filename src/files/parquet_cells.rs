@@ -5,17 +5,24 @@ use std::fmt::Display;
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
-use jiff::tz::Offset;
+use jiff::tz::TimeZone;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
-use parquet::schema::types::ColumnDescriptor;
+use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
 use crate::data::{Numbers, Strings};
 
 pub enum Cells {
     Numbers(Numbers),
     Strings(Strings),
+}
+
+/// How one column is read.
+pub struct Decoder {
+    pub column: ColumnDescPtr,
+    /// The zone whose clocks its timestamps are read on.
+    pub zone: TimeZone,
 }
 
 /// What a column's whole numbers or bytes stand for.
@@ -54,11 +61,11 @@ impl Meaning {
         }
     }
 
-    fn text(self, whole: i128) -> Result<String> {
+    fn text(self, whole: i128, zone: &TimeZone) -> Result<String> {
         // One beyond jiff's years, such as 9999-12-31, stands for none.
         let civil = |nanoseconds_each: i128, show: fn(DateTime) -> String| {
             let at = Timestamp::from_nanosecond(whole.saturating_mul(nanoseconds_each));
-            at.map(|at| show(Offset::UTC.to_datetime(at))).unwrap_or_default()
+            at.map(|at| show(zone.to_datetime(at))).unwrap_or_default()
         };
         Ok(match self {
             Self::Itself | Self::Unsigned => whole.to_string(),
@@ -76,7 +83,7 @@ impl Meaning {
 /// Numbers stay numbers only if `as_numbers`.
 pub fn read(
     reader: &mut ColumnReader,
-    column: &ColumnDescriptor,
+    Decoder { column, zone }: &Decoder,
     rows: usize,
     as_numbers: bool,
 ) -> Result<Cells> {
@@ -109,17 +116,17 @@ pub fn read(
         }
         ColumnReader::Int32ColumnReader(reader) => {
             Run::read(reader, rows, present)?.strings(|&whole| {
-                meaning.text(if is_unsigned { (whole as u32).into() } else { whole.into() })
+                meaning.text(if is_unsigned { (whole as u32).into() } else { whole.into() }, zone)
             })
         }
         ColumnReader::Int64ColumnReader(reader) => {
             Run::read(reader, rows, present)?.strings(|&whole| {
-                meaning.text(if is_unsigned { (whole as u64).into() } else { whole.into() })
+                meaning.text(if is_unsigned { (whole as u64).into() } else { whole.into() }, zone)
             })
         }
         ColumnReader::Int96ColumnReader(reader) => {
             Run::read(reader, rows, present)?.strings(|time| {
-                Meaning::Timestamp { nanoseconds_each: 1000 }.text(time.to_micros().into())
+                Meaning::Timestamp { nanoseconds_each: 1000 }.text(time.to_micros().into(), zone)
             })
         }
         ColumnReader::BoolColumnReader(reader) => {
@@ -151,7 +158,8 @@ fn text_of_bytes(bytes: &[u8], meaning: Meaning) -> Result<String> {
     }
     // Big-endian, in two's complement.
     let sign = -i128::from(bytes.first().is_some_and(|&first| first >= 128));
-    meaning.text(bytes.iter().fold(sign, |whole, &byte| whole << 8 | i128::from(byte)))
+    meaning
+        .text(bytes.iter().fold(sign, |whole, &byte| whole << 8 | i128::from(byte)), &TimeZone::UTC)
 }
 
 /// Some rows of a column: the values that are present, and each row's definition level.

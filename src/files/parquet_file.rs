@@ -6,28 +6,20 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use parquet::basic::LogicalType;
-use parquet::column::reader::ColumnReader;
-use parquet::file::metadata::FileMetaData;
-use parquet::file::reader::{FileReader, SerializedFileReader};
-use parquet::schema::types::ColumnDescPtr;
+use anyhow::{Result, anyhow, ensure};
 
 use super::cells::read_number;
 use super::columns::{Columns, Use};
 use super::format::{Format, Source, Table};
-use super::header::Top;
 use super::numerals::Numerals;
-use super::parquet_cells::{self, Cells};
+use super::parquet_cells::Cells;
+use super::parquet_groups::{Decoded, RowGroups};
 use super::truth::{set_truth, set_weight};
 use super::unlabelled::note_skipped;
 use super::{Expected, FileOptions};
-use crate::data::{Batch, BatchBuilder, Column, Limits, Numbers, SCAN_ROWS, Strings, Values};
-use crate::error::{Error, list_quoted, quote};
+use crate::data::{Batch, BatchBuilder, Column, Limits, Numbers, Strings, Values};
+use crate::error::{Error, quote};
 use crate::terminal::console::note;
-
-const SAMPLE_ROWS: usize = 2000;
-const CHUNK_BYTES: usize = 4 << 20;
 
 pub fn is_likely(path: &Path) -> bool {
     let mut start = [0; 5];
@@ -43,18 +35,18 @@ pub fn open(path: &Path, options: &FileOptions, expected: &Expected) -> Result<F
 }
 
 fn understand(path: &Path, options: &FileOptions, expected: &Expected) -> Result<Format> {
-    let mut groups = RowGroups::open(path)?;
-    let (numerals, top) = (Numerals::plain(options), groups.sample()?);
+    let (numerals, top) = (Numerals::plain(options), RowGroups::open(path)?.sample()?);
     let columns = Columns::of(&top, &numerals, options, expected)?;
-    for (column, &used) in groups.columns.iter().zip(&columns.uses) {
-        let name = quote(&column.path().parts()[0]);
+    for &at in &top.lists {
+        let name = quote(&columns.names[at]);
         ensure!(
-            column.max_rep_level() == 0 || used == Use::Skip,
-            "its column {name} holds lists; give each value a column, or --ignore it"
+            matches!(columns.uses[at], Use::Skip | Use::List),
+            "its column {name} holds lists, which can be neither labels nor weights"
         );
     }
     if !expected.is_quiet {
-        note_reading(&groups, &columns, expected);
+        note(format_args!("read as: Parquet{}", columns.describe_truth()));
+        columns.note_uses(expected);
     }
     let decisions = serde_json::json!({"format": "parquet", "numerals": numerals.decisions(), "columns": columns.decisions()});
     let layout = columns.layout();
@@ -68,111 +60,6 @@ fn understand(path: &Path, options: &FileOptions, expected: &Expected) -> Result
         rows_kept: 0,
     };
     Ok(Format { source: Source::Table(Box::new(rows)), decisions, layout })
-}
-
-fn pandas_index(metadata: &FileMetaData) -> Vec<serde_json::Value> {
-    let mut entries = metadata.key_value_metadata().into_iter().flatten();
-    let text = entries.find(|entry| entry.key == "pandas").and_then(|entry| entry.value.as_deref());
-    let pandas: serde_json::Value =
-        serde_json::from_str(text.unwrap_or_default()).unwrap_or_default();
-    pandas["index_columns"].as_array().cloned().unwrap_or_default()
-}
-
-fn note_reading(groups: &RowGroups, columns: &Columns, expected: &Expected) {
-    note(format_args!("read as: Parquet{}", columns.describe_truth()));
-    columns.note_uses(expected);
-    let has_zone = |column: &&ColumnDescPtr| matches!(column.logical_type_ref(), Some(LogicalType::Timestamp(of)) if of.is_adjusted_to_u_t_c);
-    let zoned = list_quoted(groups.columns.iter().filter(has_zone).map(|column| column.name()));
-    if !zoned.is_empty() {
-        note(format_args!(
-            "read in UTC: {zoned}; the model's other files must have their times in UTC too"
-        ));
-    }
-}
-
-struct RowGroups {
-    file: SerializedFileReader<File>,
-    columns: Vec<ColumnDescPtr>,
-    /// Where each of them is in the file.
-    positions: Vec<usize>,
-    next_group: usize,
-    readers: Vec<ColumnReader>,
-    rows_left: usize,
-    rows_in_a_run: usize,
-}
-
-impl RowGroups {
-    fn open(path: &Path) -> Result<Self> {
-        let file = SerializedFileReader::new(File::open(path)?)?;
-        let metadata = file.metadata().file_metadata();
-        let mut numbered: Vec<_> =
-            metadata.schema_descr().columns().iter().cloned().enumerate().collect();
-        // pandas writes its index last, where a label is looked for. In a CSV file it comes first.
-        let index = pandas_index(metadata);
-        numbered.sort_by_key(|(_, column)| !index.contains(&column.name().into()));
-        let (positions, columns) = numbered.into_iter().unzip();
-        Ok(Self {
-            file,
-            columns,
-            positions,
-            next_group: 0,
-            readers: Vec::new(),
-            rows_left: 0,
-            rows_in_a_run: 0,
-        })
-    }
-
-    /// How many rows each reader is to read next. 0 at the end.
-    fn next_run(&mut self) -> Result<usize> {
-        while self.rows_left == 0 && self.next_group < self.file.num_row_groups() {
-            let group = self.file.get_row_group(self.next_group)?;
-            self.readers = self
-                .positions
-                .iter()
-                .map(|&at| group.get_column_reader(at))
-                .collect::<Result<_, _>>()?;
-            self.rows_left = usize::try_from(group.metadata().num_rows())?;
-            let stored_row_bytes =
-                group.metadata().total_byte_size().max(0) as usize / self.rows_left.max(1);
-            let row_bytes = stored_row_bytes.max(8 * self.columns.len()).max(1);
-            self.rows_in_a_run = (CHUNK_BYTES / row_bytes).clamp(1, SCAN_ROWS);
-            self.next_group += 1;
-        }
-        let rows = self.rows_left.min(self.rows_in_a_run);
-        self.rows_left -= rows;
-        Ok(rows)
-    }
-
-    fn read(&mut self, at: usize, rows: usize, as_numbers: bool) -> Result<Cells> {
-        let column = &self.columns[at];
-        parquet_cells::read(&mut self.readers[at], column, rows, as_numbers)
-            .with_context(|| format!("column {}", quote(&column.path().string())))
-    }
-
-    /// A column that cannot be read seems empty, and is refused later if it is wanted.
-    fn sample(&mut self) -> Result<Top> {
-        let name = |column: &ColumnDescPtr| match column.path().parts() {
-            [list, ..] if column.max_rep_level() > 0 => list.clone(),
-            parts => parts.join("."),
-        };
-        let (header, width) = (Vec::from_iter(self.columns.iter().map(name)), self.columns.len());
-        let mut sample = Vec::new();
-        while sample.len() < SAMPLE_ROWS
-            && let rows @ 1.. = self.next_run()?.min(SAMPLE_ROWS - sample.len())
-        {
-            let first = sample.len();
-            sample.resize(first + rows, vec![String::new(); width]);
-            for at in 0..width {
-                if let Ok(Cells::Strings(cells)) = self.read(at, rows, false) {
-                    sample[first..]
-                        .iter_mut()
-                        .zip(cells.iter())
-                        .for_each(|(row, cell)| row[at] = cell.into());
-                }
-            }
-        }
-        Ok(Top { titles: 0, header: Some(header), width, rows: sample })
-    }
 }
 
 struct ParquetRows {
@@ -194,13 +81,16 @@ impl Table for ParquetRows {
         let earlier = self.rows_read;
         let at_row = |error: Error| anyhow!("{}", error.after_rows(earlier));
         let (mut features, mut vector, mut truth) = (Vec::new(), Vec::new(), Vec::new());
-        for at in 0..self.columns.uses.len() {
+        for (at, decoded) in self.groups.decode(&self.columns.uses, rows).into_iter().enumerate() {
             let (name, used) = (self.columns.names[at].clone(), self.columns.uses[at]);
-            if used == Use::Skip {
-                continue;
-            }
-            let cells =
-                self.groups.read(at, rows, matches!(used, Use::Number | Use::VectorPart))?;
+            let cells = match decoded? {
+                Decoded::Cells(cells) => cells,
+                Decoded::Vectors(values) => {
+                    features.push(Column { name, values });
+                    continue;
+                }
+                Decoded::Nothing => continue,
+            };
             match (used, cells) {
                 (Use::String, Cells::Strings(cells)) => {
                     let present = cells

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use hashbrown::HashMap;
 
 use super::figures::ratio;
-use super::ranking::{Ranked, areas};
+use super::ranking::{Areas, Ranked};
 use super::{ClassMetrics, Metrics};
 use crate::data::{Limit, note_lookalikes};
 use crate::error::{Invalid, Result, list_quoted, quote};
@@ -122,17 +122,21 @@ impl ClassTally {
         cells.sort_unstable();
         let label = |position: usize| self.labels[position].label.clone();
         let ranked = self.ranked.unwrap_or_default();
-        notes.extend(note_rare_negatives(known, &ranked));
-        let (auc, average_precision) = areas(ranked);
+        let Areas { auc, average_precisions } = Areas::of(ranked);
+        let mut classes: Vec<_> = known.iter().map(LabelTally::metrics).collect();
+        for (class, average_precision) in classes.iter_mut().zip(average_precisions) {
+            class.average_precision = average_precision;
+        }
+        notes.extend(note_rare_negatives(known, average_precisions[0]));
         Metrics {
             accuracy: ratio(known.iter().map(|class| class.right).sum(), total),
             majority_baseline: ratio(commonest, total),
-            classes: known.iter().map(LabelTally::metrics).collect(),
+            classes,
             confusion: cells.into_iter().map(|((a, p), rows)| (label(a), label(p), rows)).collect(),
             unknown_labels: unknown.iter().map(|tally| (tally.label.clone(), tally.rows)).collect(),
             auc,
             log_loss: ratio(self.log_loss, self.log_loss_weight),
-            average_precision,
+            average_precision: average_precisions[1],
             notes,
             ..Metrics::default()
         }
@@ -140,17 +144,11 @@ impl ClassTally {
 }
 
 /// The average precision of a class that nearly every row has is high whatever the model does.
-fn note_rare_negatives(classes: &[LabelTally], ranked: &[Ranked]) -> Option<String> {
+fn note_rare_negatives(classes: &[LabelTally], average_precision: Option<f64>) -> Option<String> {
     let [negative, positive] = classes else { return None };
     if positive.actual < 4.0 * negative.actual {
         return None;
     }
-    let flip = |row: &Ranked| Ranked {
-        score: -row.score,
-        weight: row.weight,
-        is_positive: !row.is_positive,
-    };
-    let (_, average_precision) = areas(ranked.iter().map(flip).collect());
     let (rare, common) = (quote(&negative.label), quote(&positive.label));
     Some(format!(
         "the average precision, scores and thresholds are those of {common}, the positive label; the rarer \
@@ -167,6 +165,7 @@ impl LabelTally {
             precision: ratio(self.right, self.predicted),
             recall: ratio(self.right, self.actual),
             f1: ratio(2.0 * self.right, self.actual + self.predicted),
+            average_precision: None,
         }
     }
 }

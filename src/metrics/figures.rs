@@ -30,6 +30,8 @@ pub struct ClassMetrics {
     pub precision: Option<f64>,
     pub recall: Option<f64>,
     pub f1: Option<f64>,
+    #[serde(default)]
+    pub average_precision: Option<f64>,
 }
 
 pub fn ratio(part: f64, whole: f64) -> Option<f64> {

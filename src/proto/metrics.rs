@@ -7,12 +7,17 @@ use crate::proto as pb;
 
 impl From<Metrics> for pb::Metrics {
     fn from(metrics: Metrics) -> Self {
+        let positive_label = match &metrics.classes[..] {
+            [_, positive] => Some(positive.label.clone()),
+            _ => None,
+        };
         let classes = metrics.classes.into_iter().map(|class| pb::ClassMetrics {
             label: class.label,
             rows: Some(class.rows),
             precision: class.precision,
             recall: class.recall,
             f1: class.f1,
+            average_precision: class.average_precision,
         });
         let cell = |(actual, predicted, rows)| pb::Confusion { actual, predicted, rows };
         Self {
@@ -29,6 +34,7 @@ impl From<Metrics> for pb::Metrics {
             mae: metrics.mae,
             r2: metrics.r2,
             notes: metrics.notes,
+            positive_label,
         }
     }
 }

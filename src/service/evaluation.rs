@@ -51,6 +51,7 @@ impl OpenEvaluation {
 
     pub fn append(&mut self, rows: &Rows) -> Result<()> {
         let predictor = self.loaded.state.predictor();
+        let rows = rows.settled(predictor)?;
         rows.check(predictor, &mut self.coverage)?;
         self.rows += rows.batch.rows();
         self.evaluation.add_batch(predictor, &rows.batch, self.threshold, &self.context.limits)

@@ -1,5 +1,6 @@
 //! Checks Learn calls, and gathers those that will share a sync.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 use std::time::SystemTime;
 
@@ -42,10 +43,9 @@ impl Group {
     }
 
     /// Checks a call and, if it is new, adds its entry.
-    pub fn admit(&mut self, edit: &Edit, state: &State, call: &LearnCall) -> Result<Admission> {
-        let LearnCall { rows, summary, receipt, .. } = call;
+    pub fn admit(&mut self, edit: &Edit, state: &State, call: &mut LearnCall) -> Result<Admission> {
         let (context, predictor) = (&*edit.model.context, state.predictor());
-        if let Some(receipt) = *receipt
+        if let Some(receipt) = call.receipt
             && self.is_retry(edit, receipt)?
         {
             return Ok(Admission::Retry);
@@ -53,6 +53,10 @@ impl Group {
         if self.bytes.len() >= MOST_BYTES {
             return Ok(Admission::Later);
         }
+        if let Cow::Owned(settled) = call.rows.settled(predictor)? {
+            call.rows = settled;
+        }
+        let LearnCall { rows, summary, receipt, .. } = &*call;
         summary.check_has_columns()?;
         self.record.admit(summary).map_err(|fault| rows.batch.locate(fault))?;
         state.learner.admit(&rows.batch, summary, self.record.learn_spec, &self.record.declared)?;

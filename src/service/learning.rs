@@ -93,12 +93,12 @@ fn learn_group(edit: &mut Edit, calls: &mut VecDeque<LearnCall>) -> Result<()> {
     // The model itself and this function hold it.
     let is_shared = loaded.as_ref().is_some_and(|loaded| Arc::strong_count(loaded) > 2);
     let mut group = Group::new(edit.record.clone(), Headroom::new(&edit.model.context, is_shared));
-    while let Some(call) = calls.pop_front() {
+    while let Some(mut call) = calls.pop_front() {
         let base = loaded.clone().unwrap_or_else(|| {
             let task = edit.record.task().or(call.summary.task).unwrap_or(Task::Classification);
             Arc::new(live::empty(&edit.model, &edit.record, task))
         });
-        match group.admit(edit, &base.state, &call) {
+        match group.admit(edit, &base.state, &mut call) {
             Ok(Admission::New(coverage)) => group.calls.push((call, Some(coverage))),
             Ok(Admission::Retry) => group.calls.push((call, None)),
             Ok(Admission::Later) => {

@@ -52,6 +52,7 @@ pub async fn predict(
 
 fn answer(state: &State, rows: &Rows, asked: Asked, limits: &Limits) -> Result<Prediction> {
     let predictor = state.predictor();
+    let rows = rows.settled(predictor)?;
     let mut coverage = Coverage::default();
     rows.check(predictor, &mut coverage)?;
     rows.check_reply(predictor, limits)?;

@@ -1,12 +1,15 @@
 //! Rows that a call has sent.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use crate::data::{Batch, Limits, limits};
+use crate::data::{Batch, Limits, Values, limits};
 use crate::error::Result;
-use crate::features::Coverage;
+use crate::features::blocks::{Block, Dates};
+use crate::features::{Coverage, date_order};
 use crate::model::Predictor;
 
+#[derive(Clone)]
 pub struct Rows {
     pub batch: Batch,
     /// Whether they came as columns, where one that is absent is a mistake and not a gap.
@@ -16,6 +19,20 @@ pub struct Rows {
 }
 
 impl Rows {
+    /// The same, with any dates whose order only these rows can settle written in ISO 8601.
+    pub(super) fn settled(&self, predictor: &Predictor) -> Result<Cow<'_, Self>> {
+        let mut rows = Cow::Borrowed(self);
+        for placed in predictor.encoder.blocks() {
+            if let Block::Dates(Dates { column, day_first: None, .. }) = placed.block
+                && let Some(Values::Strings(dates)) = self.batch.column(column)
+                && let Some(dates) = date_order::in_iso(column, dates)?
+            {
+                rows.to_mut().batch.replace(column, Values::Strings(dates));
+            }
+        }
+        Ok(rows)
+    }
+
     /// Each answer repeats a label, which may be far longer than its row.
     pub(super) fn check_reply(&self, predictor: &Predictor, limits: &Limits) -> Result<()> {
         let (rows, usual) = (self.batch.rows(), limits::USUAL_GROWTH * self.batch.bytes());

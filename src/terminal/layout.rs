@@ -80,23 +80,29 @@ pub fn running(pb::RunningMetrics { rows, accuracy, rmse }: pb::RunningMetrics) 
 }
 
 /// Those that apply, by name.
-pub fn figures(metrics: &pb::Metrics) -> impl Iterator<Item = (&str, String)> {
+pub fn figures(metrics: &pb::Metrics) -> impl Iterator<Item = (String, String)> {
     let figures = [
         ("rows", Some(metrics.rows.to_string())),
         ("accuracy", metrics.accuracy.map(percent)),
         ("majority baseline", metrics.majority_baseline.map(percent)),
         ("AUC", metrics.auc.map(figure)),
-        ("average precision", metrics.average_precision.map(figure)),
         ("log loss", metrics.log_loss.map(figure)),
         ("RMSE", metrics.rmse.map(figure)),
         ("MAE", metrics.mae.map(figure)),
         ("R²", metrics.r2.map(figure)),
     ];
-    figures.into_iter().filter_map(|(name, value)| Some((name, value?)))
+    let of_classes = metrics.classes.iter().rev().map(|class| {
+        let name = format!("average precision of {}", quote(&class.label));
+        let is_positive = metrics.positive_label.as_ref() == Some(&class.label);
+        let value = if is_positive { metrics.average_precision } else { class.average_precision };
+        (name, value.map(figure))
+    });
+    let figures = figures.into_iter().map(|(name, value)| (name.into(), value));
+    figures.chain(of_classes).filter_map(|(name, value)| Some((name, value?)))
 }
 
 pub fn metrics(metrics: &pb::Metrics) -> String {
-    let overall = table(figures(metrics).map(|(name, value)| [name.to_owned(), value]));
+    let overall = table(figures(metrics).map(|(name, value)| [name, value]));
     if metrics.classes.is_empty() {
         return overall;
     }

@@ -170,7 +170,7 @@ fn classification_metrics_match_a_worked_example() {
     assert_close(&figures, &[0.6, 0.6, 4.5 / 6.0, (1.0 + 2.0 / 3.0 + 0.75) / 3.0], 1e-12);
     assert_eq!(
         metrics["classes"][0],
-        json!({"label": "n", "rows": 2, "precision": 0.5, "recall": 0.5, "f1": 0.5})
+        json!({"label": "n", "rows": 2, "precision": 0.5, "recall": 0.5, "f1": 0.5, "averagePrecision": 0.75})
     );
     assert_eq!(each(&metrics["confusion"], "rows"), json!([1, 1, 1, 2]));
 }

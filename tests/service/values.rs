@@ -241,3 +241,27 @@ fn what_only_resembles_a_date_stays_a_category_and_two_orders_are_refused() {
         .model_with(rows(&|nth| json!({"eu": day(nth, "%d/%m/%Y"), "us": day(nth, "%m/%d/%Y")})));
     assert_mentions(server.run(&both, json!({})).message(), &["another order"]);
 }
+
+#[test]
+fn a_version_without_an_order_of_day_and_month_takes_that_of_the_rows_or_asks() {
+    let server = Server::start();
+    let written = |days, format: &'static str| {
+        sales(days, |date: jiff::civil::Date| json!(date.strftime(format).to_string()))
+    };
+    let model = trained(&server, written(0..400, "%Y-%m-%d"), json!({}));
+    let predict = |rows| server.call("Predict", json!({"model": model, "rows": rows}));
+    let expected = predict(written(400..440, "%Y-%m-%d"));
+
+    for format in ["%d/%m/%Y", "%-m/%-d/%Y"] {
+        assert_eq!(predict(written(400..440, format)), expected, "{format}");
+    }
+    let doubtful =
+        json!({"model": model, "rows": [{"fields": {"date": "03/01/2023"}, "target": 1}]});
+    for method in ["Predict", "Learn"] {
+        let refusal = server.try_call(method, doubtful.clone()).unwrap_err();
+        assert_mentions(refusal.message(), &["03/01/2023", "day_first"]);
+    }
+    let learned =
+        server.call("Learn", json!({"model": model, "rows": written(400..440, "%d/%m/%Y")}));
+    assert!(items(&learned["unseen"]).is_empty(), "{learned}");
+}

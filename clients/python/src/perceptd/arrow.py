@@ -16,21 +16,13 @@ SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 def of_table(table: Any, known: dict[str, str]) -> dict[str, Column]:
     """A lone vector column is named as a NumPy or SciPy matrix would be."""
-    if len(set(table.column_names)) < table.num_columns:
-        raise ValueError("two of x's columns have the same name")
     found = {}
-    table = table.select([name for name in table.column_names if not is_index(name)])
     for name, array in zip(table.column_names, table.columns, strict=True):
         whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
         if column := of_array(name, whole, known.get(name)):
             short = {"vectors": "values", "sparse": "sparse"}.get(column.kind, name)
             found[short if table.num_columns == 1 and name not in known else name] = column
     return found
-
-
-def is_index(name: str) -> bool:
-    """pandas saves an index that has no name as such a column."""
-    return name.startswith("__index_level_")
 
 
 def of_array(name: str, array: Any, known: str | None) -> Column | None:
@@ -68,7 +60,8 @@ def is_number(kind: Any) -> bool:
 
 def as_numpy(numbers: Any) -> Array:
     """A null is NaN."""
-    floats = numbers if numbers.type == pa.float32() else numbers.cast(pa.float64(), safe=False)
+    is_short = numbers.type == pa.float32() or numbers.type.bit_width <= 16
+    floats = numbers.cast(pa.float32() if is_short else pa.float64(), safe=False)
     return np.asarray(floats.to_numpy(zero_copy_only=False))
 
 

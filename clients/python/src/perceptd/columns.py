@@ -92,41 +92,21 @@ def spell(value: object) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
-def of_objects(name: str, values: list[Any], known: str | None) -> Column:
-    """Strings, if any value is one or the model's column is `known` to hold them; else numbers."""
+def holds_numbers(name: str, values: list[Any], known: str | None) -> bool:
+    """Not if any value is a string, or if the model's column is `known` to hold strings."""
     types = set(map(type, values))
-    if types <= {str, np.str_}:
-        return strings(values)
     if any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in types):
         raise TypeError(f"column {name!r} holds lists or the like; give each value a column")
     present = (value for value in values if not is_missing(value))
-    if known != "strings" and all(
-        isinstance(value, Real | np.bool_ | Decimal) for value in present
-    ):
-        return numbers(np.array([np.nan if is_missing(v) else v for v in values], np.float64))
+    is_number = (isinstance(value, Real | np.bool_ | Decimal) for value in present)
+    return known != "strings" and bool(values) and all(is_number)
+
+
+def as_floats(values: list[Any]) -> Array:
+    return np.array([np.nan if is_missing(value) else value for value in values], np.float64)
+
+
+def of_objects(name: str, values: list[Any], known: str | None) -> Column:
+    if holds_numbers(name, values, known):
+        return numbers(as_floats(values))
     return strings(list(map(spell, values)))
-
-
-def of_series(name: str, series: Any, known: str | None) -> Column:
-    """The same, from pandas."""
-    kind = series.dtype.kind
-    if kind == "c":
-        raise TypeError(f"column {name!r} is {series.dtype}; turn it into real numbers or strings")
-    if hasattr(series.dtype, "pyarrow_dtype"):
-        from .arrow import of_array
-
-        array = series.array.__arrow_array__().combine_chunks()
-        return of_array(name, array, known) or of_objects(name, series.tolist(), known)
-    if kind == "m":
-        return numbers(series.dt.total_seconds().to_numpy())
-    if hasattr(series.dtype, "freq"):
-        # A period stands for its start.
-        series = series.dt.to_timestamp()
-    if kind in "biuf" and known != "strings":
-        is_plain = isinstance(series.dtype, np.dtype)
-        return numbers(series.to_numpy() if is_plain else series.to_numpy(float, na_value=np.nan))
-    if series.dtype == object or known == "numbers":
-        return of_objects(name, series.tolist(), known)
-    codes, names = series.factorize()
-    # A gap has the code -1.
-    return coded(["", *map(spell, names.tolist())], codes + 1)

@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from .client import Client, Prediction
 from .columns import Array, spell
 from .errors import PerceptdError
-from .table import Data, Task, as_arrow, is_arrow_frame
+from .frames import as_arrow, is_frame, of_matrix
+from .table import Data, Task
 
 Fitted = TypeVar("Fitted", bound="Estimator")
 
@@ -93,32 +94,36 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _rows(self, X: Data, reset: bool) -> Data:
         """In the form that it was fitted on, since the server matches columns by name."""
-        if is_arrow_frame(X):
-            X = as_arrow(X).to_pandas(ignore_metadata=True)
-            X = X[[name for name in X if not name.startswith("__index_level_")]]
-            if not reset and set(X) == set(self._columns or ()):
-                X = X[self._columns]
-        is_frame = hasattr(X, "iloc") and X.ndim == 2
-        if not is_frame and not hasattr(X, "tocsr"):
+        if is_frame(X) and not hasattr(X, "iloc"):
+            return self._table(as_arrow(X, {}), reset)
+        if not is_frame(X) and not hasattr(X, "tocsr"):
             X = np.array(X, object) if isinstance(X, list | tuple) else np.asarray(X)
             if X.dtype.kind not in "OUST":
                 X = check_array(X, dtype=None, ensure_all_finite=False)
         if X.ndim == 2:
             validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:
-            self._columns, self._is_sparse = list(X) if is_frame else None, hasattr(X, "tocsr")
+            self._columns, self._is_sparse = list(X) if is_frame(X) else None, hasattr(X, "tocsr")
         elif self._is_sparse:
             from scipy.sparse import csr_array
 
             return csr_array(X)
         X = X.toarray() if hasattr(X, "tocsr") and not self._is_sparse else X
         if self._columns is None:
-            return X.to_numpy() if is_frame else X
-        from pandas import DataFrame
+            return X.to_numpy() if is_frame(X) else X
+        if is_frame(X):
+            return X.set_axis(self._columns, axis=1)
+        return of_matrix(X, list(map(str, self._columns)))
 
-        return (
-            X.set_axis(self._columns, axis=1) if is_frame else DataFrame(X, columns=self._columns)
-        )
+    def _table(self, table: Any, reset: bool) -> Data:
+        """The same for an Arrow table, whose names scikit-learn cannot always read."""
+        if reset:
+            self._columns, self._is_sparse = table.column_names, False
+            self.feature_names_in_ = np.array(table.column_names, object)
+            self.n_features_in_ = table.num_columns
+        elif self._columns is None:
+            return self._rows(np.column_stack(table.columns), reset)
+        return table
 
     def _predict(self, X: Data, all_classes: bool = False) -> Prediction:
         scratch = self._scratch()

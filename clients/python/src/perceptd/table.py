@@ -7,8 +7,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from . import columns
+from .arrow import of_table
 from .columns import Array, Column
 from .connection import Fields, message_class
+from .frames import as_arrow, is_frame
 
 CHUNK_BYTES = 2 << 20
 CHUNK_ROWS = 65_536
@@ -76,39 +78,16 @@ class Table:
             start = rows.stop
 
 
-def is_arrow_frame(x: Data) -> bool:
-    """Polars, DuckDB and others share their tables through Arrow's stream interface."""
-    has_columns = hasattr(x, "columns") or hasattr(x, "schema")
-    return has_columns and hasattr(x, "__arrow_c_stream__") and not hasattr(x, "iloc")
-
-
-def as_arrow(x: Data) -> Data:
-    try:
-        import pyarrow as pa
-    except ImportError:
-        raise TypeError(f"to read a {type(x).__name__}, run: pip install pyarrow") from None
-    return pa.table(x)
-
-
 def features(x: Data, known_kinds: Callable[[], dict[str, str]]) -> tuple[int, dict[str, Column]]:
     if hasattr(x, "tocsr"):
         rows = x.tocsr()
         return x.shape[0], {
             "sparse": columns.sparse(rows.indptr, rows.indices, rows.data, x.shape[1])
         }
-    if hasattr(x, "iloc") and x.ndim == 2:
+    if is_frame(x):
         known = known_kinds()
-        found = {
-            str(n): columns.of_series(str(n), cells, known.get(str(n))) for n, cells in x.items()
-        }
-        if len(found) < x.shape[1]:
-            raise ValueError("two of x's columns have the same name")
-        return len(x), found
-    if is_arrow_frame(x):
-        from .arrow import of_table
-
-        table = as_arrow(x)
-        return table.num_rows, of_table(table, known_kinds())
+        table = as_arrow(x, known)
+        return table.num_rows, of_table(table, known)
     if np.ma.isMaskedArray(x):
         x = np.ma.filled(x.astype(np.float64), np.nan)
     # NumPy would pad every text to the longest, and turn the numbers among them into strings.
@@ -132,8 +111,8 @@ def features(x: Data, known_kinds: Callable[[], dict[str, str]]) -> tuple[int, d
         name: columns.of_objects(name, cells, known.get(name)) for name, cells in named.items()
     }
     if "x0" not in known and all(column.kind == "numbers" for column in found.values()):
-        cells = [np.nan if columns.is_missing(cell) else cell for cell in array.ravel().tolist()]
-        return len(array), {"values": columns.vectors(np.array(cells, float).reshape(array.shape))}
+        matrix = columns.as_floats(array.ravel().tolist()).reshape(array.shape)
+        return len(array), {"values": columns.vectors(matrix)}
     return len(array), found
 
 

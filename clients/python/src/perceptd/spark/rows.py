@@ -8,7 +8,15 @@ import numpy as np
 import pyarrow as pa
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame, Window, functions
-from pyspark.sql.types import BooleanType, NullType, NumericType, StringType
+from pyspark.sql.types import (
+    BooleanType,
+    DateType,
+    NullType,
+    NumericType,
+    StringType,
+    TimestampNTZType,
+    TimestampType,
+)
 
 from ..connection import Fields
 from ..table import MOST_GUESSED_CLASSES, Table, Task, guess_task
@@ -49,7 +57,12 @@ def check_kinds(frame: DataFrame, names: list[str]) -> None:
     for name in names:
         kind = frame.schema[name].dataType
         is_number = isinstance(getattr(kind, "elementType", kind), NumericType | BooleanType)
-        if not is_number and not isinstance(kind, StringType | VectorUDT | NullType):
+        is_date = isinstance(kind, DateType | TimestampType | TimestampNTZType)
+        if (
+            not is_number
+            and not is_date
+            and not isinstance(kind, StringType | VectorUDT | NullType)
+        ):
             remedy = "turn it into numbers or strings, or leave it out"
             raise TypeError(f"column {name!r} is {kind.simpleString()}; {remedy}")
 
