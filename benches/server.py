@@ -45,6 +45,11 @@ class Server(Client):
             weights[:, [f.index + f.position for page in pages for f in page.features]] = found
         return np.column_stack([weights, [plane.bias for plane in pages[0].planes]])
 
+    def cpu_seconds(self) -> float:
+        """Of the threads that it has now. Linux only."""
+        threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
     def mebibytes(self, field: str = "VmHWM") -> int:
         """By default, its peak memory. Linux only."""
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()

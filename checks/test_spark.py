@@ -133,6 +133,17 @@ def test_bad_rows_and_settings_get_a_short_error_and_leave_nothing(spark, client
     assert client.model("m") is None and leftovers(spark) == []
 
 
+def test_conditions_find_columns_that_act_together(spark, client):
+    x = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (8000, 3)), columns=["a", "b", "c"])
+    labels = np.where(x.a * x.b > 0, "same", "other")
+    frame = spark.createDataFrame(x.assign(label=labels)[:6000])
+
+    fit(frame, model="m", server=client, partitions=2, max_rounds=3)
+
+    assert client.model("m").serving.spec.conditions > 0
+    assert client.evaluate("m", x[6000:], labels[6000:]).accuracy > 0.97
+
+
 def test_dates_give_a_calendar(spark, client):
     days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=700).date})
     labels = np.where(pd.to_datetime(days.day).dt.weekday > 4, "shut", "open")

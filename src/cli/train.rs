@@ -37,6 +37,12 @@ pub struct Train {
     /// Make every class count as much as any other.
     #[arg(long)]
     balance_classes: bool,
+    /// The most columns that one condition may join. With 1, each column has an effect of its own.
+    #[arg(long, value_name = "N")]
+    interactions: Option<u32>,
+    /// Number columns with which the score may only rise, or only fall.
+    #[arg(long, value_delimiter = ',', value_name = "COLUMN=up|down,…", value_parser = parse_monotone)]
+    monotone: Vec<(String, pb::Direction)>,
     /// Whether 01/02/2024 is in February, if neither the dates nor the model can tell.
     #[arg(long, value_name = "true|false")]
     day_first: Option<bool>,
@@ -112,6 +118,8 @@ impl Train {
         spec.exact_columns.extend_from_slice(&self.columns.exact);
         spec.date_columns.extend_from_slice(&self.columns.date);
         spec.day_first = self.day_first.or(spec.day_first);
+        spec.interactions = self.interactions.or(spec.interactions);
+        spec.monotone.extend(self.monotone.iter().map(|(name, way)| (name.clone(), (*way).into())));
         Ok(spec)
     }
 
@@ -199,6 +207,14 @@ impl Train {
     }
 }
 
+fn parse_monotone(text: &str) -> Result<(String, pb::Direction), &'static str> {
+    match text.rsplit_once('=') {
+        Some((column, "up")) => Ok((column.into(), pb::Direction::Up)),
+        Some((column, "down")) => Ok((column.into(), pb::Direction::Down)),
+        _ => Err("give a column and its direction, as in area=up or age=down"),
+    }
+}
+
 fn choices<E: TryFrom<i32> + std::fmt::Debug>() -> Vec<String> {
     (1..).map_while(|value| E::try_from(value).ok()).map(layout::word).collect()
 }
@@ -216,7 +232,6 @@ fn choice<E: TryFrom<i32> + std::fmt::Debug>(
     Ok(Some(position as i32 + 1))
 }
 
-/// Shows a job's progress until it ends. Ctrl-C cancels it.
 /// Says how the job read each column that is no plain number.
 fn note_roles(version: &pb::Version) {
     use pb::StringRole::{Category, Date, Exact, Text};
@@ -238,6 +253,7 @@ fn note_roles(version: &pb::Version) {
     }
 }
 
+/// Shows a job's progress until it ends. Ctrl-C cancels it.
 async fn follow(client: &Client, id: &str) -> Result<pb::Job> {
     let bar = ProgressBar::new_spinner()
         .with_style(ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")?);

@@ -54,10 +54,8 @@ pub fn in_iso(column: &str, dates: &Strings) -> Result<Option<Strings>, Invalid>
         );
         return Err(Invalid::column(column, problem).at(row));
     };
-    let rewrite = |value: &str| match Moment::parse(value, Some(day_first)) {
-        Some(Moment { date: Some(date), time: Some(time) }) => date.to_datetime(time).to_string(),
-        Some(Moment { date: Some(date), time: None }) => date.to_string(),
-        _ => value.into(),
+    let rewrite = |value: &str| {
+        Moment::parse(value, Some(day_first)).map_or(value.into(), |at| at.to_string())
     };
     Ok(Some(dates.iter().map(rewrite).collect()))
 }

@@ -3,10 +3,14 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::blocks::{Block, Categories, Dates, Grid, Indices, Numbers, Rescaling, Scratch, Words};
+use super::blocks::{
+    BLOCK_ROWS, Block, Categories, Conditions, Dates, Grid, Indices, Numbers, Rescaling, Routes,
+    Scratch, Words,
+};
 use super::layout::{Layout, Location, PlacedBlock};
 use super::{Affine, Feature, Grain, Level, Part, Splitter, Tokenizer, Vocabulary};
 use crate::data::{Batch, Kind, Role, Schema, TEXT, Values, check_name, natural_order, plain};
@@ -65,6 +69,9 @@ pub struct Binding<'a> {
     /// The blocks that met unknown terms in the last row that was encoded.
     lacking_blocks: Vec<usize>,
     scratch: Scratch,
+    routes: Routes,
+    /// For a caller that sums them by itself.
+    pub skips_conditions: bool,
 }
 
 impl<'a> Binding<'a> {
@@ -113,6 +120,13 @@ impl Encoder {
         encoder
     }
 
+    /// For one that a job has fitted. The conditions' features come after all the others.
+    pub fn with_conditions(&self, conditions: Conditions) -> Self {
+        let mut encoder = self.clone();
+        encoder.push(Block::Conditions(Arc::new(conditions)));
+        encoder
+    }
+
     /// One that takes columns as they come.
     pub fn empty(new_columns: NewColumns) -> Self {
         Self::without_blocks(Some(new_columns))
@@ -131,8 +145,10 @@ impl Encoder {
         const UNSOUND: &str = "the encoder's parts do not fit together";
         let mut schema = Schema::new();
         for block in blocks.iter().filter(|block| !matches!(block, Block::Grid(_))) {
-            let kind = *schema.entry(block.column().into()).or_insert(block.kind());
-            if kind != block.kind() || check_name(block.column()).is_err() || !block.is_sound() {
+            if !block.is_sound() || check_name(block.column()).is_err() {
+                return Err(UNSOUND);
+            }
+            if *schema.entry(block.column().into()).or_insert(block.kind()) != block.kind() {
                 return Err(UNSOUND);
             }
         }
@@ -180,6 +196,12 @@ impl Encoder {
             Block::Grid(grid) => Some((self.widths().dense + placement.first, grid)),
             _ => None,
         })
+    }
+
+    /// Its conditions, after the number of their first feature.
+    pub fn conditions(&self) -> Option<(usize, &Conditions)> {
+        let Block::Conditions(conditions) = self.blocks.last()? else { return None };
+        Some((self.widths().dense + self.layout.placements.last()?.first, conditions))
     }
 
     pub fn began_empty(&self) -> bool {
@@ -233,6 +255,8 @@ impl Encoder {
             new_columns: Vec::new(),
             lacking_blocks: Vec::new(),
             scratch: Scratch::default(),
+            routes: Routes::default(),
+            skips_conditions: false,
         };
         for (number, block) in self.blocks.iter().enumerate() {
             binding.push(block);
@@ -262,7 +286,8 @@ impl Encoder {
     }
 
     pub fn encode_rows(&self, binding: &mut Binding, rows: Range<usize>, out: &mut RowBuffer) {
-        let Binding { columns, sparse_blocks, lacking_blocks, scratch, .. } = binding;
+        let Binding { batch, columns, sparse_blocks, lacking_blocks, scratch, routes, .. } =
+            binding;
         let dense = out.grow(rows.len());
         for (PlacedBlock { block, placement }, [values, _]) in self.blocks().zip(&*columns) {
             if let Block::Numbers(numbers) = block
@@ -275,7 +300,8 @@ impl Encoder {
         if sparse_blocks.is_empty() {
             return;
         }
-        for row in rows {
+        let conditions = self.conditions().filter(|_| !binding.skips_conditions);
+        for (nth, row) in rows.clone().enumerate() {
             lacking_blocks.clear();
             out.push_sparse(|entries| {
                 for &number in &*sparse_blocks {
@@ -284,6 +310,17 @@ impl Encoder {
                         lacking_blocks.push(number);
                     }
                     self.layout.placements[number].place(&mut entries[start..]);
+                }
+                if let Some((first, conditions)) = conditions {
+                    if nth % BLOCK_ROWS == 0 {
+                        routes.bin(conditions, batch, row..rows.end.min(row + BLOCK_ROWS));
+                    }
+                    routes.encode(
+                        conditions,
+                        nth % BLOCK_ROWS,
+                        (first - self.widths().dense) as u32,
+                        entries,
+                    );
                 }
             });
         }

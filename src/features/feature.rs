@@ -7,7 +7,7 @@ use crate::data::{Kind, TEXT};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Feature {
-    /// For a cell of two inputs, the first one's.
+    /// For a cell or a condition, its first input's.
     pub column: String,
     pub part: Part,
 }
@@ -26,6 +26,60 @@ pub enum Part {
     /// A point of a grid, with a bin for each of its inputs.
     Cell(Vec<Bin>),
     Calendar(Calendar),
+    /// Tests that all hold.
+    Condition(Vec<Test>),
+}
+
+pub const WEEKDAYS: [&str; 7] =
+    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+
+/// What a condition asks of one attribute.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Test {
+    pub subject: String,
+    /// `None` if no value passes.
+    pub values: Option<TestedValues>,
+    pub admits_missing: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TestedValues {
+    Range {
+        above: Option<String>,
+        up_to: Option<String>,
+    },
+    /// Those that pass or, if it is negated, those that do not.
+    Categories {
+        named: Vec<String>,
+        others: usize,
+        is_negated: bool,
+    },
+}
+
+impl Display for Test {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { subject, values, admits_missing } = self;
+        let text = match values {
+            None => return write!(f, "{subject} is missing"),
+            Some(TestedValues::Range { above, up_to }) => match (above, up_to) {
+                (Some(above), Some(up_to)) => format!("{above} < {subject} ≤ {up_to}"),
+                (Some(above), None) => format!("{subject} > {above}"),
+                (None, Some(up_to)) => format!("{subject} ≤ {up_to}"),
+                (None, None) => format!("{subject} is present"),
+            },
+            Some(TestedValues::Categories { named, others, is_negated }) => {
+                let more = if *others > 0 { format!(" or {others} more") } else { String::new() };
+                match (&named[..], is_negated) {
+                    ([], _) => format!("{subject} is present"),
+                    ([value], false) => format!("{subject} = {value}"),
+                    ([value], true) => format!("{subject} ≠ {value}"),
+                    (_, false) => format!("{subject} in ({}{more})", named.join(", ")),
+                    (_, true) => format!("{subject} not in ({}{more})", named.join(", ")),
+                }
+            }
+        };
+        if *admits_missing { write!(f, "({text} or missing)") } else { write!(f, "{text}") }
+    }
 }
 
 /// A feature of a date or a time.
@@ -43,8 +97,6 @@ pub enum Calendar {
 
 impl Display for Calendar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const WEEKDAYS: [&str; 7] =
-            ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
         match *self {
             Self::Trend => write!(f, "trend"),
             Self::Hour(hour) => write!(f, "hour = {hour}"),
@@ -107,12 +159,14 @@ impl Display for Feature {
             Part::Phrase(words) => write!(f, "words{place}: {words}"),
             Part::Characters(characters) => write!(f, "characters{place}: {characters:?}"),
             Part::Calendar(calendar) => write!(f, "{column}: {calendar}"),
-            Part::Cell(bins) => {
-                let bins: Vec<_> = bins.iter().map(Bin::to_string).collect();
-                write!(f, "{}", bins.join(" and "))
-            }
+            Part::Cell(bins) => write_all_of(bins, f),
+            Part::Condition(tests) => write_all_of(tests, f),
         }
     }
+}
+
+fn write_all_of(parts: &[impl Display], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    write!(f, "{}", Vec::from_iter(parts.iter().map(ToString::to_string)).join(" and "))
 }
 
 impl Display for Bin {

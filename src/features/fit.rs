@@ -68,7 +68,7 @@ pub fn fit_encoder(
         });
         blocks.push(survey.into_block(samples, spec, most_ngrams)?);
     }
-    wild_values::exclude(samples, &mut blocks, &mut extremes)?;
+    wild_values::exclude(samples, &spec.vector_lengths, &mut blocks, &mut extremes)?;
 
     let categories = blocks.iter().filter_map(|block| match block {
         Block::Categories(categories) => Some(categories),
@@ -140,7 +140,8 @@ impl Survey<'_> {
             Gathered::Nothing => Block::Numbers(Numbers::raw(column, kind)),
             Gathered::Moments(moments, extremes) => {
                 let bounds = extremes.as_ref().map(|extremes| Box::new(extremes.bounds()));
-                Block::Numbers(Numbers { bounds, ..Numbers::fit(column, kind, &moments) })
+                let scaling = moments.scaling_to(spec.vector_lengths.get(&column).copied());
+                Block::Numbers(Numbers { bounds, ..Numbers::scaled(column, kind, scaling) })
             }
             Gathered::Categories(role, mut counts) => {
                 if role != Role::Exact && kind == Kind::String {

@@ -1,7 +1,7 @@
 //! Encoders, which turn columns into the rows that weights multiply. An encoder is a list of blocks.
 
+mod attributes;
 pub mod blocks;
-mod cells;
 mod codes;
 mod coverage;
 mod curves;
@@ -29,7 +29,7 @@ mod variants;
 mod vocabulary;
 mod wild_values;
 
-pub use cells::{CellAxis, Cells};
+pub use attributes::{MOST_POSITIONS, fit_attributes};
 pub use coverage::Coverage;
 pub use curves::BinnedInput;
 pub use encoder::{Binding, Encoder, NewColumns};
@@ -42,7 +42,7 @@ pub use ngrams::{Grain, Splitter};
 pub use raw::{implied_features, raw_encoder};
 pub use running_moments::{OUTLIER_DEVIATIONS, RunningMoments};
 pub use scaling::{Affine, Moments, Scaling};
-pub use spec::FeatureSpec;
+pub use spec::{Direction, FeatureSpec};
 pub use spellings::Spellings;
 pub use strangers::StrangersByColumn;
 pub use tokenizer::Tokenizer;

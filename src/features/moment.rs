@@ -1,6 +1,8 @@
 //! Reads dates and times of day, as people and programs write them. An offset from UTC is ignored,
 //! since what people do follows their own clocks.
 
+use std::fmt;
+
 use jiff::Timestamp;
 use jiff::civil::{Date, Time};
 use jiff::fmt::strtime::BrokenDownTime;
@@ -124,6 +126,20 @@ impl Moment {
             .then(|| Self { date: Some(civil.date()), time: Some(civil.time()) })
     }
 
+    /// A spreadsheet that loses a date's format shows the days since 1899-12-30.
+    pub fn from_spreadsheet(serial: f64) -> Option<Self> {
+        let moment =
+            Self::from_days(Some(serial).filter(|days| (1e4..1e5).contains(days))? - 25_569.0)?;
+        Some(Self { time: moment.time.filter(|_| serial.fract() != 0.0), ..moment })
+    }
+
+    /// The inverse of [`days`](Self::days), to the second.
+    pub fn from_days(days: f64) -> Option<Self> {
+        let civil =
+            Offset::UTC.to_datetime(Timestamp::from_second((days * 86_400.0).round() as i64).ok()?);
+        Some(Self { date: Some(civil.date()), time: Some(civil.time()) })
+    }
+
     pub fn could_be_epoch(number: f64) -> bool {
         written_without_marks(number).is_some()
             || [1.0, 1e3, 1e6, 1e9].into_iter().any(|unit| EPOCH_SECONDS.contains(&(number / unit)))
@@ -136,6 +152,17 @@ impl Moment {
             .to_datetime(self.time.unwrap_or_default())
             .duration_since(Date::constant(1970, 1, 1).into());
         Some(since.as_secs_f64() / 86_400.0)
+    }
+}
+
+/// In ISO 8601.
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.date, self.time) {
+            (Some(date), Some(time)) => date.to_datetime(time).fmt(f),
+            (Some(date), None) => date.fmt(f),
+            (None, time) => time.unwrap_or_default().fmt(f),
+        }
     }
 }
 

@@ -67,7 +67,11 @@ fn raw_block(
             Part::Position(position) => numbers.insert(*position as u64),
             Part::Index(index) => numbers.insert(*index),
             Part::Category(string) | Part::Word(string) => strings.insert(string),
-            Part::Phrase(_) | Part::Characters(_) | Part::Cell(_) | Part::Calendar(_) => {
+            Part::Phrase(_)
+            | Part::Characters(_)
+            | Part::Cell(_)
+            | Part::Calendar(_)
+            | Part::Condition(_) => {
                 refuse!(Invalid::column(column, "it has a feature that is not a raw one"))
             }
         };

@@ -100,6 +100,16 @@ impl Moments {
         }
     }
 
+    /// Standardises each position or, given a `length`, scales them all alike so that the root mean
+    /// square of the centred rows' lengths is that. A constant is only centred.
+    pub fn scaling_to(&self, length: Option<f64>) -> Scaling {
+        let Some(length) = length else { return self.scaling(1.0) };
+        let mut scaling = self.scaling(f64::INFINITY);
+        let variance: f64 = scaling.factors.iter().map(|factor| (factor * factor).recip()).sum();
+        scaling.factors.fill(if variance > 0.0 { length / variance.sqrt() } else { 1.0 });
+        scaling
+    }
+
     /// Divides by the population deviation. A position that never varied gets `constant_factor`.
     pub fn scaling(&self, constant_factor: f64) -> Scaling {
         let mut scaling = Scaling::default();

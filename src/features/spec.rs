@@ -1,12 +1,16 @@
 //! The part of a training spec that decides the encoder.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Input, Level, Tokenizer, codes, date_columns, date_order, identifiers, roles};
 use crate::data::{Kind, Role, Samples, Schema, Task, natural_order};
-use crate::error::{Invalid, Result, list_quoted};
+use crate::error::{Invalid, Result, list_quoted, quote};
+
+/// Rounds of boosting.
+const MOST_CONDITIONS: u32 = 10_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,6 +26,26 @@ pub struct FeatureSpec {
     pub robust: Option<bool>,
     pub hold_targets: Option<bool>,
     pub day_first: Option<bool>,
+    /// How many rounds of boosting find conditions.
+    pub conditions: Option<u32>,
+    /// The most inputs in one condition.
+    pub interactions: Option<NonZeroU32>,
+    pub monotone: BTreeMap<String, Direction>,
+    /// The vector columns that are scaled as a whole, and each one's usual length.
+    pub vector_lengths: BTreeMap<String, f64>,
+}
+
+/// How the score must go as an input rises.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Direction {
+    Up,
+    Down,
+}
+
+impl Direction {
+    pub fn sign(self) -> f32 {
+        if self == Self::Up { 1.0 } else { -1.0 }
+    }
 }
 
 impl FeatureSpec {
@@ -56,15 +80,20 @@ impl FeatureSpec {
         schema.keys().filter(is_undecided).map(String::as_str).collect()
     }
 
-    fn is_paired(&self, name: &str) -> bool {
-        self.pairs.iter().flatten().any(|paired| paired == name)
+    /// Whether a pair or a constraint needs it to stay as it is.
+    fn is_named(&self, name: &str) -> bool {
+        self.monotone.contains_key(name) || self.pairs.iter().flatten().any(|paired| paired == name)
+    }
+
+    pub fn may_pair(&self) -> bool {
+        self.monotone.is_empty() && self.interactions != Some(NonZeroU32::MIN)
     }
 
     /// Gives the columns that hold dates or times that role.
     pub fn find_dates(&mut self, samples: &dyn Samples, schema: &Schema) -> Result<()> {
         let mut columns =
             [Kind::String, Kind::Number].map(|kind| self.undecided(schema, kind)).concat();
-        columns.retain(|name| !self.is_paired(name));
+        columns.retain(|name| !self.is_named(name));
         let found = date_columns::find(samples, schema, &columns)?;
         self.roles.extend(found.into_iter().map(|name| (name.into(), Role::Date)));
         Ok(())
@@ -77,7 +106,7 @@ impl FeatureSpec {
         schema: &'a Schema,
     ) -> Result<Vec<&'a str>> {
         let mut columns = self.undecided(schema, Kind::Number);
-        columns.retain(|name| !self.is_paired(name));
+        columns.retain(|name| !self.is_named(name));
         codes::candidates(samples, &columns)
     }
 
@@ -116,7 +145,7 @@ impl FeatureSpec {
     ) -> Result<Vec<String>> {
         let mut found = identifiers::find(samples, schema, task)?;
         found.retain(|name| {
-            !self.ignored.contains(name) && !self.roles.contains_key(name) && !self.is_paired(name)
+            !self.ignored.contains(name) && !self.roles.contains_key(name) && !self.is_named(name)
         });
         if found.len() + self.ignored.len() == schema.len() {
             let strings = found.drain(..).filter(|name| schema[name] == Kind::String);
@@ -154,6 +183,51 @@ impl FeatureSpec {
         }
         if self.ignored.len() == schema.len() {
             return Err(Invalid::field("ignored_columns", "leaves no column to learn from"));
+        }
+        for (name, length) in &self.vector_lengths {
+            if !matches!(schema.get(name), Some(Kind::Vector(_))) || !(1e-6..=1e6).contains(length)
+            {
+                let problem = format!(
+                    "{} must be a vector column, with a length from 1e-6 to 1e6",
+                    quote(name)
+                );
+                return Err(Invalid::field("vector_lengths", problem));
+            }
+        }
+        self.check_conditions(schema)
+    }
+
+    fn check_conditions(&self, schema: &Schema) -> Result<(), Invalid> {
+        if self.conditions > Some(MOST_CONDITIONS) {
+            return Err(Invalid::field(
+                "conditions",
+                format!("is over {MOST_CONDITIONS}; ask for fewer"),
+            ));
+        }
+        if self.interactions == Some(NonZeroU32::MIN) && !self.pairs.is_empty() {
+            return Err(Invalid::field(
+                "interactions",
+                "is 1, which allows no pairs; unset either",
+            ));
+        }
+        if self.monotone.is_empty() {
+            return Ok(());
+        }
+        let inputs = self.inputs(schema);
+        let numbers: Vec<_> =
+            inputs.iter().filter(|input| input.is_number()).map(Input::to_string).collect();
+        for name in self.monotone.keys() {
+            let problem = if !numbers.contains(name) {
+                format!(
+                    "is not among the numbers that are read, which are {}",
+                    list_quoted(&numbers)
+                )
+            } else if self.pairs.iter().flatten().any(|paired| paired == name) {
+                "is in a pair, which could bend it back; conditions find such effects too".into()
+            } else {
+                continue;
+            };
+            return Err(Invalid::field("monotone", format!("{} {problem}", quote(name))));
         }
         Ok(())
     }

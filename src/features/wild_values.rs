@@ -1,6 +1,7 @@
 //! Finds the range of a column's sound numbers. A wild one lies beyond a wide gap, where a long tail
 //! has none.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use super::blocks::{Block, Bounds, Numbers};
@@ -62,10 +63,11 @@ struct Suspect {
 /// Narrows the bounds of the columns that have wild numbers, and fits their scaling again.
 pub fn exclude(
     samples: &dyn Samples,
+    vector_lengths: &BTreeMap<String, f64>,
     blocks: &mut [Block],
     extremes: &mut [Option<Extremes>],
 ) -> Result<()> {
-    let mut suspects = find_suspects(blocks, extremes, samples.rows());
+    let mut suspects = find_suspects(blocks, extremes, vector_lengths, samples.rows());
     if suspects.is_empty() {
         return Ok(());
     }
@@ -91,20 +93,28 @@ pub fn exclude(
     narrowed.dedup();
     for block in narrowed {
         if let (Block::Numbers(numbers), Some(extremes)) = (&mut blocks[block], &extremes[block]) {
-            refit(samples, numbers, extremes.bounds())?;
+            let length = vector_lengths.get(&numbers.column).copied();
+            refit(samples, numbers, extremes.bounds(), length)?;
         }
     }
     Ok(())
 }
 
-fn find_suspects(blocks: &[Block], extremes: &[Option<Extremes>], rows: usize) -> Vec<Suspect> {
+fn find_suspects(
+    blocks: &[Block],
+    extremes: &[Option<Extremes>],
+    vector_lengths: &BTreeMap<String, f64>,
+    rows: usize,
+) -> Vec<Suspect> {
     // One number among few cannot be many deviations out, as it makes the deviation.
     let most_deviations = (0.5 * (rows as f64).sqrt()).min(10.0);
     let mut places = Vec::new();
     for (number, (block, extremes)) in blocks.iter().zip(extremes).enumerate() {
         let Some(Extremes { lows, highs }) = extremes else { continue };
+        let length = vector_lengths.get(block.column());
+        let usual = length.map_or(1.0, |length| length / (lows.len() as f64).sqrt());
         for position in 0..lows.len() {
-            let deviations = |extreme: f64| block.scaling(position).apply(extreme).abs();
+            let deviations = |extreme: f64| block.scaling(position).apply(extreme).abs() / usual;
             if deviations(lows[position]).max(deviations(highs[position])) > most_deviations {
                 places.push((number, position));
             }
@@ -116,7 +126,12 @@ fn find_suspects(blocks: &[Block], extremes: &[Option<Extremes>], rows: usize) -
     places.into_iter().map(suspect).collect()
 }
 
-fn refit(samples: &dyn Samples, block: &mut Numbers, bounds: Bounds) -> Result<()> {
+fn refit(
+    samples: &dyn Samples,
+    block: &mut Numbers,
+    bounds: Bounds,
+    length: Option<f64>,
+) -> Result<()> {
     let width = block.kind.width();
     let mut moments = Moments::new(width);
     samples.scan(0..samples.rows(), &mut |batch| {
@@ -126,7 +141,7 @@ fn refit(samples: &dyn Samples, block: &mut Numbers, bounds: Bounds) -> Result<(
         }
         Ok(())
     })?;
-    block.scaling = Some(moments.scaling(1.0));
+    block.scaling = Some(moments.scaling_to(length));
     block.bounds = Some(Box::new(bounds));
     Ok(())
 }

@@ -33,6 +33,12 @@ impl<'a> Row<'a> {
         self.entries
     }
 
+    /// The row with only its first entries, and the others.
+    pub fn split_at(self, entries: usize) -> (Self, &'a [Entry]) {
+        let (entries, others) = self.entries.split_at(entries);
+        (Self { entries, ..self }, others)
+    }
+
     /// Each position and its value, given the width of the dense part.
     pub fn values(self, width: usize) -> impl Iterator<Item = (usize, f32)> {
         let dense = self.dense(width).iter().copied().enumerate();

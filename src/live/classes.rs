@@ -12,7 +12,7 @@ use crate::train::{AlgorithmName, ClassWeights, Fitted, Loss};
 pub fn add(label: &str, fitted: &mut Fitted, optimiser: &mut Optimiser, spec: LearnSpec) -> Target {
     let predictor = &mut fitted.predictor;
     match &mut predictor.head {
-        Head::Number => {}
+        Head::Number(_) => {}
         Head::OneClass(classes) => {
             // Nothing is learned from one class, so two can still take their usual order.
             let labels = classes.iter().cloned().chain([label.into()]).collect();

@@ -197,7 +197,13 @@ impl Learner {
             }
             let scores = assessor.scorer.scores();
             let lesson = Lesson { features: &features, scores, target, weight };
+            let fixed =
+                fitted.objective.monotone.fixed_weights(features.row(0), &fitted.predictor.planes);
             optimiser.step(fitted, lesson, spec, &mut buffers);
+            fitted.objective.monotone.restore(fixed, &mut fitted.predictor.planes);
+            if let Head::Number(link) = &mut fitted.predictor.head {
+                link.admit(target.number());
+            }
         }
         Ok(())
     }

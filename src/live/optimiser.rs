@@ -52,6 +52,9 @@ pub struct Optimiser {
     /// Its windows are the preconditioner's.
     drift: Drift,
     error_scale: ErrorScale,
+    /// How far Huber's threshold is above the version's, as a logarithm.
+    #[serde(default)]
+    huber_widening: f64,
     /// While the objective's slope is being fitted.
     slope_rows: Option<ScoredRows>,
     /// For the geometric mean of the rows' weights.
@@ -106,6 +109,7 @@ impl Optimiser {
                 None if predictor.planes.has_zero_weights() => ErrorScale::FirstTargets(Vec::new()),
                 None => ErrorScale::FirstErrors(Vec::new()),
             },
+            huber_widening: 0.0,
             slope_rows: objective.slope.is_none().then(ScoredRows::default),
             weighed_rows: if support.usual_weight.is_some() { TRAINING_WEIGHT_ROWS } else { 0.0 },
             mean_log_weight: support.usual_weight.map_or(0.0, libm::log),
@@ -253,6 +257,10 @@ impl Optimiser {
         let squared_norm = standardised.squared_norm + 1.0;
         let gradients = &mut steps.biases;
         vectorised!(_simd => objective.gradients(head, lesson.scores, lesson.target, gradients));
+        if let Loss::Huber(threshold) = loss {
+            gradients[0] =
+                self.huber_gradient(threshold, lesson.scores[0] - lesson.target.number());
+        }
         // Gradients are measured in this unit and steps taken in it, so it matters only until a
         // weight has summed some squares.
         let unit = if head.is_number() {
@@ -298,6 +306,15 @@ impl Optimiser {
         if self.preconditioner.is_window_full() {
             self.end_window(lesson.features, loss);
         }
+    }
+
+    /// When most errors are beyond the threshold they are a change and no outliers, so it gives way.
+    fn huber_gradient(&mut self, threshold: f64, error: f64) -> f64 {
+        const STEP: f64 = 0.1;
+        let threshold = threshold * libm::exp(self.huber_widening);
+        self.huber_widening =
+            (self.huber_widening + if error.abs() > threshold { STEP } else { -STEP }).max(0.0);
+        Loss::Huber(threshold).at(error, 0.0).gradient
     }
 
     /// Raises the rates of the biases and of columns that have moved, as far as the errors call for.
@@ -385,12 +402,13 @@ fn step_by_rule(
         squared_norm: vectorised!(simd => features.squared_norm(simd, 0)),
         position: 0,
     };
-    let targets = predictor.head.plane_targets();
+    let (targets, link) = (predictor.head.plane_targets(), predictor.head.link());
     steps.weights.clear();
     steps.biases.clear();
     for (plane, &score) in scores.iter().enumerate() {
-        let step = rule.step(score, targets.at(plane, target), &example, &mut 0.0).weights
-            / predictor.gain;
+        let step =
+            rule.step(score, link.score(targets.at(plane, target)), &example, &mut 0.0).weights
+                / predictor.gain;
         let step = if step.is_nan() { 0.0 } else { trust * step.clamp(-LARGEST, LARGEST) };
         steps.weights.push(step as f32);
         steps.biases.push(step);

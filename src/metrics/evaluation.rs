@@ -5,7 +5,7 @@ use super::classes::ClassTally;
 use super::numbers::ErrorTally;
 use crate::data::{Batch, Limits, Truth};
 use crate::error::{Invalid, Result, refuse};
-use crate::model::{Answer, Head, Predictor, Scored, Target, Threshold};
+use crate::model::{Answer, Head, Needs, Predictor, Scored, Target, Threshold};
 
 pub struct Evaluation {
     rows: u64,
@@ -36,7 +36,7 @@ impl Reading {
 impl Evaluation {
     pub fn new(head: &Head) -> Self {
         let tally = match head {
-            Head::Number => Tally::Numbers(ErrorTally::default()),
+            Head::Number(_) => Tally::Numbers(ErrorTally::default()),
             _ => Tally::Classes(ClassTally::new(head)),
         };
         Self { rows: 0, tally }
@@ -71,7 +71,8 @@ impl Evaluation {
             (Truth::Targets(numbers), _) => numbers.iter().map(Target::of_number).collect(),
             (Truth::Labels(_), Tally::Numbers(_)) => return Ok(()),
         };
-        let readings = predictor.map_rows(batch, true, |row, _, scored| {
+        let needs = Needs { probabilities: true, all_features: false };
+        let readings = predictor.map_rows(batch, needs, |row, _, scored| {
             Reading::new(&predictor.head, scored, threshold, targets[row])
         })?;
         for (row, reading) in readings.into_iter().enumerate() {

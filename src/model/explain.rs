@@ -1,6 +1,6 @@
 //! Answers, with the runners-up and the contributions if they are asked for.
 
-use super::{Answer, Predictor, Scored, Threshold, greatest};
+use super::{Answer, Needs, Predictor, Scored, Threshold, greatest};
 use crate::data::{Batch, Limits};
 use crate::error::{Invalid, Result, refuse};
 use crate::kernel::{Row, exp};
@@ -36,11 +36,12 @@ pub fn predict(
 ) -> Result<(Vec<Answer>, Vec<Detail>)> {
     let head = &predictor.head;
     let threshold = predictor.threshold(asked.threshold)?;
-    let with_probabilities = !asked.skips_probabilities;
+    let needs =
+        Needs { probabilities: !asked.skips_probabilities, all_features: asked.contributions > 0 };
     let lists_classes = asked.top_k > 0 || asked.all_classes;
     if !lists_classes && asked.contributions == 0 {
         let answer = |_, _: Row, scored: Scored| scored.answer(head, threshold);
-        return Ok((predictor.map_rows(batch, with_probabilities, answer)?, Vec::new()));
+        return Ok((predictor.map_rows(batch, needs, answer)?, Vec::new()));
     }
     if lists_classes && head.is_number() {
         let field = if asked.all_classes { "all_classes" } else { "top_k" };
@@ -55,7 +56,7 @@ pub fn predict(
         let answer = scored.answer(head, threshold);
         (answer, detail(predictor, row, scored, answer, asked))
     };
-    Ok(predictor.map_rows(batch, with_probabilities, explain)?.into_iter().unzip())
+    Ok(predictor.map_rows(batch, needs, explain)?.into_iter().unzip())
 }
 
 fn detail(predictor: &Predictor, row: Row, scored: Scored, answer: Answer, asked: Asked) -> Detail {
@@ -90,7 +91,8 @@ fn detail(predictor: &Predictor, row: Row, scored: Scored, answer: Answer, asked
     }
     let listed = greatest(terms, asked.contributions, f64::abs);
     let bias = gain * planes.biases[plane];
-    let others = answer.score - bias - listed.iter().map(|(_, term)| term).sum::<f64>();
+    let total = if head.link().is_log() { scored.scores[plane] } else { answer.score };
+    let others = total - bias - listed.iter().map(|(_, term)| term).sum::<f64>();
     let named = |(number, term)| (encoder.feature(number).to_string(), term);
     let contributions = listed.into_iter().map(named).collect();
     Detail { classes, all_classes, contributions, others, bias }

@@ -7,14 +7,15 @@ use bytemuck::{Pod, Zeroable};
 use hashbrown::HashSet;
 use serde::{Deserialize, Serialize};
 
+use super::Link;
 use crate::data::{Task, check_name};
 
 type Classes = Arc<Vec<String>>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Head {
-    /// One plane, whose score is the number.
-    Number,
+    /// One plane, whose score gives the number.
+    Number(Link),
     /// A model that is learning classes, and has met one at most.
     OneClass(Classes),
     /// One plane, on which the second class scores high.
@@ -94,7 +95,7 @@ impl Head {
     pub fn new(classes: impl Into<Classes>, multiclass: Multiclass) -> Self {
         let classes = classes.into();
         match (classes.len(), multiclass) {
-            (0, _) => Self::Number,
+            (0, _) => Self::Number(Link::Identity),
             (1, _) => Self::OneClass(classes),
             (2, _) => Self::TwoClasses(classes),
             (_, Multiclass::OneVsRest) => Self::OneVsRest(classes),
@@ -105,7 +106,7 @@ impl Head {
     /// One that has seen no row.
     pub fn empty(task: Task) -> Self {
         match task {
-            Task::Regression => Self::Number,
+            Task::Regression => Self::Number(Link::Identity),
             Task::Classification => Self::OneClass(Classes::default()),
         }
     }
@@ -122,6 +123,9 @@ impl Head {
 
     /// Whether it could have been made by [`new`](Self::new), which one from a file might not.
     pub fn is_sound(&self) -> bool {
+        if let Self::Number(link) = self {
+            return link.is_sound();
+        }
         let classes = self.classes();
         Self::new(classes.to_vec(), Multiclass::Softmax) == self.with(Multiclass::Softmax)
             && self.planes() == Self::planes_for(classes.len())
@@ -134,7 +138,13 @@ impl Head {
     }
 
     pub fn is_number(&self) -> bool {
-        matches!(self, Self::Number)
+        matches!(self, Self::Number(_))
+    }
+
+    /// Scores of classes are taken as they are.
+    #[inline(always)]
+    pub fn link(&self) -> Link {
+        if let Self::Number(link) = self { *link } else { Link::Identity }
     }
 
     pub fn is_binary(&self) -> bool {
@@ -147,7 +157,7 @@ impl Head {
 
     pub fn classes(&self) -> &[String] {
         match self {
-            Self::Number => &[],
+            Self::Number(_) => &[],
             Self::OneClass(classes)
             | Self::TwoClasses(classes)
             | Self::OneVsRest(classes)
@@ -165,7 +175,7 @@ impl Head {
 
     pub fn planes(&self) -> usize {
         match self {
-            Self::Number | Self::OneClass(_) | Self::TwoClasses(_) => 1,
+            Self::Number(_) | Self::OneClass(_) | Self::TwoClasses(_) => 1,
             Self::OneVsRest(classes) | Self::Softmax(classes) => classes.len(),
         }
     }
@@ -211,7 +221,7 @@ impl Head {
         for (next, &score) in scores.iter().enumerate().skip(1) {
             plane = if score > scores[plane] { next } else { plane };
         }
-        let score = scores[plane];
+        let score = self.link().number(scores[plane]);
         let (class, reported) =
             if self.is_binary() { (usize::from(score >= threshold), 1) } else { (plane, plane) };
         let probability = log_probabilities.get(reported).map(|&log| crate::kernel::exp(log));

@@ -210,6 +210,11 @@ impl Scorer {
         &self.scores
     }
 
+    /// Adds to the last row's score on its only plane.
+    pub fn add(&mut self, term: f64) {
+        self.scores[0] += term;
+    }
+
     /// Those of the last row.
     pub fn scores(&self) -> &[f64] {
         &self.scores

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::leaf_sums::LeafWeights;
 use super::{Answer, Calibration, Head, Planes, Scorer, Threshold};
 use crate::data::{Batch, Summary, ranges};
 use crate::error::{Invalid, Result, refuse};
 use crate::features::Encoder;
+use crate::features::blocks::BLOCK_ROWS;
 use crate::kernel::{Row, RowBuffer, vectorised};
 
 /// A batch is scored in pieces of about this many multiplications, whose features stay in the cache.
@@ -25,6 +27,14 @@ pub struct Predictor {
     pub calibration: Option<Calibration>,
     /// Of two classes, the least score that is positive.
     pub threshold: f64,
+}
+
+/// What is read of each row, besides its scores.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    pub probabilities: bool,
+    /// Otherwise a row may lack those of its conditions.
+    pub all_features: bool,
 }
 
 impl Predictor {
@@ -50,7 +60,13 @@ impl Predictor {
     pub fn work(&self, batch: &Batch) -> usize {
         let dense_values = batch.rows() * (self.encoder.widths().dense + 16);
         let values = batch.bytes() / size_of::<f32>() + dense_values;
+        let trees = self.encoder.conditions().map_or(0, |(_, conditions)| conditions.tree_count());
         values * (self.planes.count().div_ceil(4) + self.encoder.effort())
+            + batch.rows() * trees * (2 + self.planes.count() / 2)
+    }
+
+    fn leaf_weights(&self) -> Option<LeafWeights<'_>> {
+        LeafWeights::new(self.encoder.conditions()?, &self.planes)
     }
 
     /// The least score that is positive: the request's, or else its own.
@@ -64,18 +80,26 @@ impl Predictor {
     pub fn map_rows<T: Send>(
         &self,
         batch: &Batch,
-        with_probabilities: bool,
+        Needs { probabilities: with_probabilities, all_features }: Needs,
         read: impl Fn(usize, Row, Scored) -> T + Sync,
     ) -> Result<Vec<T>> {
+        let leaf_weights = self.leaf_weights().filter(|_| !all_features);
         let map_piece = |rows: Range<usize>| {
             let mut features = RowBuffer::new(self.encoder.widths().dense, rows.len());
             let mut binding = self.encoder.bind(batch, rows.clone())?;
+            let leaf_sums = leaf_weights.map(|weights| weights.sums(batch, rows.clone()));
+            binding.skips_conditions = leaf_sums.is_some();
             self.encoder.encode_rows(&mut binding, rows.clone(), &mut features);
             let calibration = if with_probabilities { self.calibration.as_ref() } else { None };
             let mut assessor = Assessor::default();
             let mut readings = Vec::with_capacity(rows.len());
             for (nth, position) in rows.enumerate() {
-                let scored = assessor.assess_with(self, calibration, features.row(nth));
+                let scored = match &leaf_sums {
+                    Some(sums) => {
+                        assessor.assess_parts(self, calibration, features.row(nth), Some(sums[nth]))
+                    }
+                    None => assessor.assess_with(self, calibration, features.row(nth)),
+                };
                 if !scored.is_finite() {
                     let problem =
                         "its numbers are so large that the score overflows; check their units";
@@ -92,7 +116,13 @@ impl Predictor {
         if pieces <= 1 {
             return map_piece(0..batch.rows());
         }
-        let pieces = ranges(batch.rows(), batch.rows().div_ceil(pieces).max(16));
+        let least_rows = match leaf_weights {
+            Some(_) => BLOCK_ROWS,
+            None if self.encoder.conditions().is_some() => BLOCK_ROWS / 2,
+            None => 16,
+        };
+        let pieces =
+            ranges(batch.rows(), batch.rows().div_ceil(pieces).next_multiple_of(least_rows));
         // Collected in two steps so that the error is always the earliest row's.
         let pieces: Vec<Result<_>> = pieces.into_par_iter().map(map_piece).collect();
         Ok(pieces.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
@@ -135,15 +165,32 @@ impl Assessor {
         calibration: Option<&Calibration>,
         row: Row,
     ) -> Scored<'_> {
+        let Some(weights) = predictor.leaf_weights() else {
+            return self.assess_parts(predictor, calibration, row, None);
+        };
+        let (rest, leaf_sum) = weights.take_from(row);
+        self.assess_parts(predictor, calibration, rest, Some(leaf_sum))
+    }
+
+    /// If there is a `leaf_sum`, it stands for the row's conditions.
+    fn assess_parts(
+        &mut self,
+        predictor: &Predictor,
+        calibration: Option<&Calibration>,
+        row: Row,
+        leaf_sum: Option<f32>,
+    ) -> Scored<'_> {
         let Self { scorer, log_probabilities } = self;
         log_probabilities.clear();
-        let scores = vectorised!(simd => {
-            let scores = scorer.score(simd, &predictor.planes, predictor.gain, row);
-            if let Some(calibration) = calibration {
-                calibration.log_probabilities(scores, log_probabilities);
+        vectorised!(simd => {
+            scorer.score(simd, &predictor.planes, predictor.gain, row);
+            if let Some(sum) = leaf_sum {
+                scorer.add(predictor.gain * f64::from(sum));
             }
-            scores
+            if let Some(calibration) = calibration {
+                calibration.log_probabilities(scorer.scores(), log_probabilities);
+            }
         });
-        Scored { scores, log_probabilities }
+        Scored { scores: scorer.scores(), log_probabilities }
     }
 }

@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use super::known;
 use crate::data::Role;
 use crate::error::{Invalid, Result};
-use crate::features::{FeatureSpec, Level, Tokenizer};
+use crate::features::{Direction, FeatureSpec, Level, Tokenizer};
 use crate::live::LearnSpec;
 use crate::metrics::Metric;
 use crate::model::Threshold;
@@ -40,9 +40,41 @@ macro_rules! wire_enum {
 pub(super) use wire_enum;
 
 wire_enum!(Level <=> Features: Raw, Standard, Auto);
-wire_enum!(Loss <=> Loss: Log, Hinge, SquaredHinge, Squared);
+wire_enum!(Direction <=> Direction: Up, Down);
 wire_enum!(Metric <=> Metric: LogLoss, Accuracy, BalancedAccuracy, F1, Auc, AveragePrecision, Rmse, Mae);
 wire_enum!(Tokenizer <=> Tokenizer: Unicode, CountVectorizer);
+
+/// A loss's size is another setting, or comes from the targets.
+impl pb::Loss {
+    fn decode(field: &'static str, value: i32) -> Result<Option<Loss>, Invalid> {
+        Ok(Some(match known(field, value)? {
+            Self::Unspecified => return Ok(None),
+            Self::Log => Loss::Log,
+            Self::Hinge => Loss::Hinge,
+            Self::SquaredHinge => Loss::SquaredHinge,
+            Self::Squared => Loss::Squared,
+            Self::Huber => Loss::Huber(0.0),
+            Self::Poisson => Loss::Poisson(1.0),
+            Self::Gamma => Loss::Gamma,
+            Self::Tweedie => Loss::Tweedie(1.0),
+        }))
+    }
+
+    fn encode(loss: Option<Loss>) -> i32 {
+        let wire = match loss {
+            None => Self::Unspecified,
+            Some(Loss::Log) => Self::Log,
+            Some(Loss::Hinge) => Self::Hinge,
+            Some(Loss::SquaredHinge) => Self::SquaredHinge,
+            Some(Loss::Squared) => Self::Squared,
+            Some(Loss::Huber(_)) => Self::Huber,
+            Some(Loss::Poisson(_)) => Self::Poisson,
+            Some(Loss::Gamma) => Self::Gamma,
+            Some(Loss::Tweedie(_)) => Self::Tweedie,
+        };
+        wire.into()
+    }
+}
 
 /// Paired by name, so that a new algorithm needs nothing here.
 impl pb::Algorithm {
@@ -95,6 +127,12 @@ impl TryFrom<pb::TrainingSpec> for Spec {
                 }
             }
         }
+        let mut monotone = BTreeMap::new();
+        for (name, direction) in spec.monotone {
+            let unset =
+                || Invalid::field("monotone", "needs a direction, up or down, for each column");
+            monotone.insert(name, pb::Direction::decode("monotone", direction)?.ok_or_else(unset)?);
+        }
         let settings = Settings {
             learning_rate: spec.learning_rate,
             tolerance: spec.tolerance,
@@ -123,6 +161,10 @@ impl TryFrom<pb::TrainingSpec> for Spec {
                 robust: spec.robust,
                 hold_targets: spec.hold_targets,
                 day_first: spec.day_first,
+                conditions: spec.conditions,
+                interactions: at_least_one("interactions", spec.interactions)?,
+                monotone,
+                vector_lengths: spec.vector_lengths.into_iter().collect(),
                 pairs: spec.pairs.into_iter().map(|pair| [pair.first, pair.second]).collect(),
             },
             start: Start::parse(
@@ -197,6 +239,14 @@ impl From<&Spec> for pb::TrainingSpec {
             robust: features.robust,
             hold_targets: features.hold_targets,
             day_first: features.day_first,
+            conditions: features.conditions,
+            interactions: features.interactions.map(NonZeroU32::get),
+            monotone: features
+                .monotone
+                .iter()
+                .map(|(name, &way)| (name.clone(), pb::Direction::encode(Some(way))))
+                .collect(),
+            vector_lengths: features.vector_lengths.clone().into_iter().collect(),
             bins: features.bins,
             ngrams: features.ngrams,
             pairs: features.pairs.iter().cloned().map(pair).collect(),

@@ -31,7 +31,7 @@ impl TryFrom<pb::Feature> for Feature {
             Some(SentPart::Category(value)) => Part::Category(value),
             Some(SentPart::Word(word)) => Part::Word(word),
             Some(SentPart::Derived(_)) => {
-                let problem = "bins, pairs and n-grams cannot be set by hand";
+                let problem = "bins, pairs, conditions and n-grams cannot be set by hand";
                 return Err(Invalid::column(&feature.column, problem));
             }
         };
@@ -48,9 +48,11 @@ impl From<Feature> for pb::Feature {
             Part::Index(index) => Some(SentPart::Index(index)),
             Part::Category(value) => Some(SentPart::Category(value)),
             Part::Word(word) => Some(SentPart::Word(word)),
-            Part::Phrase(_) | Part::Characters(_) | Part::Cell(_) | Part::Calendar(_) => {
-                Some(SentPart::Derived(true))
-            }
+            Part::Phrase(_)
+            | Part::Characters(_)
+            | Part::Cell(_)
+            | Part::Calendar(_)
+            | Part::Condition(_) => Some(SentPart::Derived(true)),
         };
         Self { name, column: feature.column, part }
     }

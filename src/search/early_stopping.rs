@@ -6,11 +6,12 @@ use super::Spec;
 use super::held_out::{HeldOut, ValidationScore};
 use crate::error::Result;
 use crate::metrics::Metric;
-use crate::model::Planes;
+use crate::model::{Head, Planes};
 use crate::train::{Dataset, EarlyStopping, Observer};
 
 pub struct BestEpoch<'a> {
     held_out: &'a Dataset,
+    head: Head,
     metric: Option<Metric>,
     patience: u32,
     best_score: Option<ValidationScore>,
@@ -19,9 +20,10 @@ pub struct BestEpoch<'a> {
 }
 
 impl<'a> BestEpoch<'a> {
-    pub fn new(held_out: &'a Dataset, spec: &Spec) -> Self {
+    pub fn new(held_out: &'a Dataset, head: Head, spec: &Spec) -> Self {
         Self {
             held_out,
+            head,
             metric: spec.validation.metric,
             patience: spec.schedule.patience.map_or(10, NonZeroU32::get),
             best_score: None,
@@ -33,7 +35,7 @@ impl<'a> BestEpoch<'a> {
 
 impl EarlyStopping for BestEpoch<'_> {
     fn validate(&mut self, planes: Planes, gain: f64, observer: &dyn Observer) -> Result<f64> {
-        let held_out = HeldOut::score(self.held_out, &planes, gain, observer)?;
+        let held_out = HeldOut::score(self.held_out, &self.head, &planes, gain, observer)?;
         let score = held_out.validation_score(self.metric);
         let value = score.value;
         self.epochs_since_best += 1;

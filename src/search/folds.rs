@@ -2,18 +2,21 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::held_out::{HeldOut, ValidationScore};
 use super::prepared::Recipe;
 use super::proposal::Proposal;
 use super::split::{Fold, Groups};
+use super::workspace::Quiet;
 use super::{Prepared, Spec, Workspace};
-use crate::data::{Loaded, Samples, Subset};
+use crate::data::{Loaded, Samples, Subset, Values};
 use crate::error::{Error, Result};
+use crate::features::Moments;
 use crate::metrics::Metric;
 use crate::model::Planes;
-use crate::train::{Dataset, Observer};
+use crate::train::{Dataset, Monotone, quantile};
 
 /// Neighbouring penalties differ by this factor.
 pub const PENALTY_STEP: f64 = 3.0;
@@ -23,6 +26,8 @@ const MOST_PENALTY_STEPS: usize = 6;
 const MOST_ROWS: usize = 100_000;
 const MOST_BYTES: usize = 32 << 20;
 const MOST_SCORES: usize = 1 << 24;
+/// Trees mend much of what a rough choice of lines leaves.
+const MOST_ROWS_BEFORE_BOOSTING: usize = 12_000;
 /// It tries nothing new after this many vector operations, which take about ten seconds.
 const MOST_WORK: usize = 1 << 33;
 /// It adds no features that would give all the samples more values than this.
@@ -41,8 +46,11 @@ pub struct Folds<'a> {
     /// Those that are used.
     folds: Vec<Fold>,
     metric: Option<Metric>,
+    penalty_step: f64,
     seed: u64,
     work: AtomicUsize,
+    /// The folds as the last trial encoded them, since the next may only change the loss.
+    prepared: Mutex<Vec<Prepared>>,
 }
 
 /// A proposal with its best penalty, and how it did.
@@ -50,8 +58,6 @@ pub struct Candidate {
     pub proposal: Proposal,
     pub held_out: HeldOut,
     pub score: ValidationScore,
-    /// The first fold's training residuals, for choosing pairs.
-    pub residuals: Vec<f32>,
 }
 
 /// One penalty's planes for each fold, and how they did.
@@ -68,11 +74,17 @@ impl<'a> Folds<'a> {
         samples: &dyn Samples,
         groups: &Groups,
         spec: &Spec,
+        precedes_boosting: bool,
         recipe: &'a Recipe,
         workspace: Workspace<'a>,
     ) -> Result<Self> {
         let seed = spec.schedule.seed();
-        let most_rows = MOST_ROWS
+        let (most_rows, penalty_step) = if precedes_boosting {
+            (MOST_ROWS_BEFORE_BOOSTING, PENALTY_STEP * PENALTY_STEP)
+        } else {
+            (MOST_ROWS, PENALTY_STEP)
+        };
+        let most_rows = most_rows
             .min(MOST_BYTES / groups.row_bytes.max(1))
             .min(MOST_SCORES / recipe.head.classes().len().max(1));
         let share = most_rows as f64 / groups.rows.len() as f64;
@@ -106,13 +118,30 @@ impl<'a> Folds<'a> {
             sample,
             folds,
             metric: spec.validation.metric,
+            penalty_step,
             seed,
             work: 0.into(),
+            prepared: Mutex::default(),
         })
     }
 
     pub fn first_training_rows(&self) -> Subset<'_> {
         Subset { all: &self.sample, rows: self.folds[0].training.clone() }
+    }
+
+    /// Whether a vector column's positions seem to be in different units, as an embedding's are not.
+    pub fn has_unlike_positions(&self, column: &str) -> Result<bool> {
+        let mut moments = Moments::new(self.workspace.summary.schema[column].width());
+        self.sample.scan(0..self.rows, &mut |batch| {
+            batch
+                .column(column)
+                .and_then(Values::dense)
+                .inspect(|numbers| moments.add_column(numbers));
+            Ok(())
+        })?;
+        let mut factors = moments.scaling(0.0).factors;
+        factors.retain(|&factor| factor > 0.0);
+        Ok(quantile(&factors, 0.75) > 4.0 * quantile(&factors, 0.0))
     }
 
     pub fn is_out_of_work(&self) -> bool {
@@ -126,29 +155,32 @@ impl<'a> Folds<'a> {
 
     /// Validates a proposal and, unless its penalty is fixed, walks that up or else down for as long
     /// as it helps.
-    pub fn tune(&self, proposal: Proposal) -> Result<Candidate> {
+    pub fn tune(&self, proposal: Proposal, walks: bool) -> Result<Candidate> {
         let workspace = Workspace { observer: &Quiet(self.workspace.observer), ..self.workspace };
         let prepare = |fold: &Fold| {
             let training = Subset { all: &self.sample, rows: fold.training.clone() };
             let held_out = Subset { all: &self.sample, rows: fold.held_out.clone() };
             proposal.prepare(&training, Some(&held_out), self.recipe, workspace)
         };
-        // Collected in two steps so that the error is always the first fold's.
-        let prepared: Vec<_> =
-            self.folds.par_iter().with_min_len(self.run_length()).map(prepare).collect();
-        let prepared = prepared.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut prepared = self.prepared.lock();
+        if prepared.first().is_none_or(|fold| fold.recipe.features != proposal.features) {
+            prepared.clear();
+            // Collected in two steps so that the error is always the first fold's.
+            let folds: Vec<_> =
+                self.folds.par_iter().with_min_len(self.run_length()).map(prepare).collect();
+            *prepared = folds.into_iter().collect::<Result<_>>()?;
+        }
 
         let _kept = workspace.budget.reserve(prepared.iter().map(kept_bytes).sum())?;
         let mut best = self.fit(proposal.clone(), &prepared, &[])?;
-        if proposal.tunes_l2() {
-            best = self.walk(best, PENALTY_STEP, &prepared)?;
+        if walks && proposal.tunes_l2() {
+            best = self.walk(best, self.penalty_step, &prepared)?;
             if best.proposal.l2 == proposal.l2 {
-                best = self.walk(best, 1.0 / PENALTY_STEP, &prepared)?;
+                best = self.walk(best, 1.0 / self.penalty_step, &prepared)?;
             }
         }
-        let Fit { proposal, planes, held_out, score } = best;
-        let residuals = proposal.residuals(&prepared[0].data, &planes[0])?;
-        Ok(Candidate { proposal, held_out, score, residuals })
+        let Fit { proposal, held_out, score, .. } = best;
+        Ok(Candidate { proposal, held_out, score })
     }
 
     /// How many folds one thread takes, one after another.
@@ -179,10 +211,12 @@ impl<'a> Folds<'a> {
         let workspace = Workspace { observer, ..self.workspace };
         let unvalidated = || Error::Internal("a fold has no held-out rows".into());
         let fit_fold = |(nth, fold): (usize, &Prepared)| {
-            let solution = proposal.solve(&fold.data, near.get(nth), self.seed, workspace)?;
+            let mut solution = proposal.solve(&fold.data, near.get(nth), self.seed, workspace)?;
             self.work.fetch_add(solution.epochs * epoch_work(&fold.data), Relaxed);
             let rows = fold.held_out.as_ref().ok_or_else(unvalidated)?;
-            let held_out = HeldOut::score(rows, &solution.planes, 1.0, observer)?;
+            Monotone::of(&fold.encoder, &proposal.features).project(&mut solution.planes);
+            let held_out =
+                HeldOut::score(rows, &proposal.head(&fold.data), &solution.planes, 1.0, observer)?;
             Ok((solution.planes, held_out))
         };
         let (planes, held_out): (Vec<_>, Vec<_>) = prepared
@@ -198,12 +232,11 @@ impl<'a> Folds<'a> {
 }
 
 /// About how much memory a fold takes beside its solver's: the best planes so far, those of the
-/// penalty that is being tried, their scores and the residuals.
+/// penalty that is being tried, and their scores.
 fn kept_bytes(fold: &Prepared) -> usize {
     let data = &fold.data;
-    let residual_bytes = 2 * data.rows * data.head.planes() * size_of::<f32>();
     let score_bytes = fold.held_out.as_ref().map_or(0, HeldOut::bytes_for);
-    2 * data.weight_bytes() + score_bytes + residual_bytes
+    2 * data.weight_bytes() + score_bytes
 }
 
 /// About how many vector operations an epoch takes.
@@ -213,13 +246,4 @@ fn epoch_work(data: &Dataset) -> usize {
     let sparse_values = data.values - dense_values;
     (dense_values / 16 + 8 * data.rows + 2 * data.widths.sparse) * planes
         + sparse_values * planes.div_ceil(8)
-}
-
-/// Lets a trial be cancelled, and keeps its epochs out of the job's events.
-struct Quiet<'a>(&'a dyn Observer);
-
-impl Observer for Quiet<'_> {
-    fn advance(&self, _rows: usize) -> Result<()> {
-        self.0.advance(0)
-    }
 }

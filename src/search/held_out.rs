@@ -8,8 +8,10 @@ use crate::error::Result;
 use crate::features::sound_among;
 use crate::kernel::vectorised;
 use crate::metrics::{Evaluation, Metric, Metrics, Reading};
-use crate::model::{Calibration, Head, Planes, Scored, Scorer};
-use crate::train::{ClassWeights, Dataset, Encoding, Fitted, Objective, Observer, ScoredRows};
+use crate::model::{Calibration, Head, Link, Planes, Scored, Scorer, Target};
+use crate::train::{
+    ClassWeights, Dataset, Encoding, Fitted, Objective, Observer, ScoredRows, Table,
+};
 
 /// Fewer rows than this say too little about how far a score can be trusted.
 const LEAST_ROWS_TO_CALIBRATE: usize = 30;
@@ -37,28 +39,73 @@ impl HeldOut {
         3 * data.rows * (data.head.planes() + 2) * size_of::<f64>()
     }
 
+    fn new(head: &Head, class_weights: &ClassWeights) -> Self {
+        let (head, class_weights) = (head.clone(), class_weights.clone());
+        Self { head, class_weights, rows: ScoredRows::default(), holds_targets: false }
+    }
+
+    /// Of a regression, it keeps the number that is predicted.
+    #[inline(always)]
+    fn push(&mut self, target: Target, weight: f64, scores: &[f64]) {
+        match self.head {
+            Head::Number(link) => self.rows.push(target, weight, &[link.number(scores[0])]),
+            _ => self.rows.push(target, weight, scores),
+        }
+    }
+
+    /// From some of a table's rows, and their scores.
+    pub fn of_table<Scores: Iterator<Item = f64>>(
+        table: &Table,
+        data: &Dataset,
+        head: &Head,
+        rows: impl Iterator<Item = (usize, Scores)>,
+    ) -> Self {
+        let (mut held_out, mut buffer) = (Self::new(head, &data.class_weights), Vec::new());
+        for (row, scores) in rows.filter(|&(row, _)| table.weights[row] > 0.0) {
+            let target = table.targets[row];
+            buffer.clear();
+            buffer.extend(scores);
+            held_out.push(
+                target,
+                f64::from(table.weights[row]) / data.class_weights.of(target),
+                &buffer,
+            );
+        }
+        held_out
+    }
+
+    pub fn replace_targets(&mut self, targets: impl Iterator<Item = Target>) {
+        let old = std::mem::take(&mut self.rows);
+        old.iter()
+            .zip(targets)
+            .for_each(|(row, target)| self.rows.push(target, row.weight, row.scores));
+    }
+
     pub fn score(
         data: &Dataset,
+        head: &Head,
         planes: &Planes,
         gain: f64,
         observer: &dyn Observer,
     ) -> Result<Self> {
-        let mut rows = ScoredRows::default();
+        let mut held_out = Self::new(head, &data.class_weights);
         let mut scorer = Scorer::default();
         data.scan(0..data.rows, |examples| {
             observer.advance(0)?;
             vectorised!(simd => for example in examples.counted() {
                 let scores = scorer.score(simd, planes, gain, example.row);
-                rows.push(example.target, data.own_weight(&example), scores);
+                held_out.push(example.target, data.own_weight(&example), scores);
             });
             Ok(())
         })?;
-        Ok(Self {
-            head: data.head.clone(),
-            class_weights: data.class_weights.clone(),
-            rows,
-            holds_targets: false,
-        })
+        Ok(held_out)
+    }
+
+    /// Of a regression, each row's target and how far off it was predicted.
+    pub fn errors(&self) -> impl Iterator<Item = (f64, f64)> {
+        self.rows
+            .iter()
+            .map(|row| (row.target.number(), (row.scores[0] - row.target.number()).abs()))
     }
 
     pub fn join(mut self, other: Self) -> Self {
@@ -124,6 +171,8 @@ fn measure(
     calibration: Option<&Calibration>,
     threshold: f64,
 ) -> Metrics {
+    // The link has been applied already.
+    let head = &if head.is_number() { Head::Number(Link::Identity) } else { head.clone() };
     let mut evaluation = Evaluation::new(head);
     let mut logs = Vec::new();
     for row in rows.iter() {
@@ -166,11 +215,18 @@ pub fn validate(
     let encoding = Encoding::new(&predictor.encoder, &predictor.head, &class_weights);
     let data = Dataset::encode(samples, &encoding.only_to_score(), workspace.budget)?;
     let _scores = workspace.budget.reserve(HeldOut::bytes_for(&data))?;
-    let held_out = HeldOut::score(&data, &predictor.planes, predictor.gain, workspace.observer)?;
+    let held_out = HeldOut::score(
+        &data,
+        &predictor.head,
+        &predictor.planes,
+        predictor.gain,
+        workspace.observer,
+    )?;
     if let Some(slope) = held_out.slope() {
         predictor.calibration = Some(class_weights.calibration(slope));
         predictor.threshold = predictor.threshold(classes.threshold)?;
-        *objective = Objective::adopt(predictor, None, class_weights);
+        let monotone = objective.monotone.clone();
+        *objective = Objective { monotone, ..Objective::adopt(predictor, None, class_weights) };
     }
     Ok(held_out.metrics(predictor.calibration.as_ref(), predictor.threshold))
 }

@@ -2,19 +2,25 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::conditions::{self, Lines};
 use super::early_stopping::BestEpoch;
 use super::held_out::HeldOut;
+use super::proposal::TOLERANCE;
 use super::{Choice, Prepared, Spec, Workspace};
-use crate::data::Role;
-use crate::error::{Result, list_quoted};
+use crate::data::{Limits, Role, Samples, Subset};
+use crate::error::{Invalid, Result, list_quoted, refuse};
 use crate::features::blocks::Block;
 use crate::features::{FeatureSpec, Level};
 use crate::metrics::{Evaluation, Metrics, Reading};
-use crate::model::{Assessor, Calibration, Head, Multiclass, Planes, Predictor};
+use crate::model::{Assessor, Calibration, Head, Link, Planes, Predictor};
 use crate::train::{
-    Algorithm, ClassWeights, Convergence, Dataset, EarlyStopping, Fitted, Goal, Loss, Objective,
-    Observer, Outcome, Plan, Positive, Random, Setup, StopReason, Support, drive,
+    Algorithm, ClassWeights, Convergence, Dataset, EarlyStopping, Fitted, Goal, Loss, Monotone,
+    Objective, Observer, Outcome, Plan, Positive, Problem, Random, Setup, StopReason, Support,
+    drive,
 };
+
+/// How many of the training rows give a version its training metrics.
+const MEASURED_ROWS: usize = 10_000;
 
 pub struct Trained {
     pub fitted: Fitted,
@@ -34,19 +40,21 @@ pub struct Report {
     pub convergence: Option<Convergence>,
 }
 
-/// `earlier` is the version that the spec starts from.
-pub fn train(
+/// `earlier` is the version that the spec starts from. `open` is called only to find conditions.
+pub fn train<S: Samples>(
+    open: impl FnOnce() -> Result<S>,
     prepared: &Prepared,
-    Choice { mut spec, mut held_out }: Choice,
+    Choice { mut spec, mut held_out, tries_conditions }: Choice,
     earlier: Option<&Predictor>,
-    Workspace { budget, observer, .. }: Workspace,
+    workspace: Workspace,
 ) -> Result<Trained> {
+    let Workspace { budget, observer, .. } = workspace;
     let Prepared { encoder, data, .. } = prepared;
     note_doubts(prepared, observer);
     let mut algorithm = spec.algorithm();
-    let multiclass =
-        if algorithm.is_softmax() { Multiclass::Softmax } else { Multiclass::OneVsRest };
-    let head = data.head.with(multiclass);
+    let (is_softmax, is_guarded) = (algorithm.is_softmax(), spec.features.is_robust());
+    let head = data.head_for(is_softmax, None, is_guarded);
+    let start_link = earlier.map_or(Link::Identity, |earlier| earlier.head.link());
     // A solver counts its own copies. Another trainer has its planes, their mean or their squared
     // gradients, and the result twice over while its threads' parts are joined.
     let mut copies = if algorithm.is_solver() { 0 } else { 4 };
@@ -64,12 +72,19 @@ pub fn train(
         has_raw_features,
         is_softmax: head.is_softmax(),
         start,
+        start_link,
         schedule: &mut spec.schedule,
         budget,
         observer,
     })?;
     let Plan { goal, loss, l2, gain, .. } = plan;
-    let mut best_epoch = prepared.held_out.as_ref().map(|rows| BestEpoch::new(rows, &spec));
+    let head = data.head_for(is_softmax, loss, is_guarded);
+    if earlier.is_some() && head.link().is_log() != start_link.is_log() {
+        let problem = "has a log link where this job has none, or the reverse; train with sgd and that version's loss";
+        refuse!(Invalid::field("initial_version", problem));
+    }
+    let mut best_epoch =
+        prepared.held_out.as_ref().map(|rows| BestEpoch::new(rows, head.clone(), &spec));
     let early_stopping = best_epoch.as_mut().map(|best| best as &mut dyn EarlyStopping);
     let outcome = drive(plan, &spec.schedule, data, early_stopping, observer)?;
 
@@ -83,29 +98,51 @@ pub fn train(
     if has_separated_two && matches!(algorithm, Algorithm::Perceptron(_)) {
         report.convergence = Some(Convergence::of(&outcome, data, began_at_zero)?);
     }
+    algorithm.set_average(outcome.is_averaged);
+    spec.algorithm = Some(algorithm);
+    let mut predictor = Predictor { gain, ..Predictor::new(encoder.clone(), head, outcome.planes) };
+    Monotone::of(encoder, &spec.features).project(&mut predictor.planes);
     if let Some(rows) = &prepared.held_out {
-        held_out = Some(HeldOut::score(rows, &outcome.planes, gain, observer)?);
+        held_out = Some(HeldOut::score(rows, &predictor.head, &predictor.planes, gain, observer)?);
+    }
+    let mut boosted_samples = None;
+    if let Some(loss) = loss
+        && algorithm.is_solver()
+        && (tries_conditions || spec.features.conditions > Some(0))
+    {
+        let samples = open()?;
+        let problem =
+            Problem { loss, is_softmax: predictor.head.is_softmax(), l2, tolerance: TOLERANCE };
+        let lines = Lines { samples: &samples, data, problem, predictor: &predictor };
+        if let Some(boosted) = conditions::boost(lines, &spec, workspace)? {
+            (predictor.encoder, predictor.planes) = (boosted.encoder, boosted.planes);
+            spec.features.conditions = Some(boosted.rounds);
+            held_out = Some(boosted.held_out);
+            boosted_samples = Some(samples);
+        }
     }
     if spec.classes.probability_slope.is_none() {
         spec.classes.probability_slope =
             held_out.as_ref().and_then(HeldOut::slope).map(Positive::chosen);
     }
-    algorithm.set_average(outcome.is_averaged);
-    spec.algorithm = Some(algorithm);
-    spec.features = resolved_features(prepared);
+    spec.features =
+        FeatureSpec { conditions: spec.features.conditions, ..resolved_features(prepared) };
     spec.schedule.shuffle = Some(spec.schedule.shuffles());
     spec.schedule.seed = Some(spec.schedule.seed());
 
-    let calibration = calibration(&head, loss, &data.class_weights, spec.classes.probability_slope);
-    let mut predictor =
-        Predictor { gain, calibration, ..Predictor::new(encoder.clone(), head, outcome.planes) };
+    predictor.calibration =
+        calibration(&predictor.head, loss, &data.class_weights, spec.classes.probability_slope);
     predictor.threshold = predictor.threshold(spec.classes.threshold)?;
     let validation_metrics =
         held_out.map(|rows| rows.metrics(predictor.calibration.as_ref(), predictor.threshold));
-    let training_metrics = measure(&predictor, data, observer)?;
-    let objective = Objective::adopt(&mut predictor, loss, data.class_weights.clone());
+    let training_metrics = match boosted_samples {
+        Some(samples) => measure_samples(&predictor, &samples, &budget.limits)?,
+        None => measure(&predictor, data, observer)?,
+    };
+    let mut objective = Objective::adopt(&mut predictor, loss, data.class_weights.clone());
+    objective.monotone = Monotone::of(&predictor.encoder, &spec.features);
     let penalty = loss.map_or(0.0, |loss| l2 / loss.usual_curvature());
-    let support = Support::measure(data, encoder, penalty.max(1.0))?;
+    let support = Support::measure(data, &predictor.encoder, objective.loss, penalty.max(1.0))?;
     let fitted = Fitted { predictor, objective, support };
     Ok(Trained { fitted, spec, report, training_metrics, validation_metrics })
 }
@@ -157,12 +194,25 @@ fn resolved_features(prepared: &Prepared) -> FeatureSpec {
     }
 }
 
-/// Scores one row from each of up to 10,000 even stretches of the training rows.
+/// One row from each of up to `most` even stretches.
+fn spread_over(rows: usize, most: usize) -> impl Iterator<Item = usize> {
+    let (count, mut random) = (rows.min(most), Random::new(0, 0));
+    (0..count).map(move |nth| (nth * rows + random.below(rows - count + 1)) / count)
+}
+
+/// For features that the dataset lacks.
+fn measure_samples(predictor: &Predictor, all: &dyn Samples, limits: &Limits) -> Result<Metrics> {
+    let mut rows: Vec<_> = spread_over(all.rows(), MEASURED_ROWS).collect();
+    rows.dedup();
+    let (subset, mut evaluation) = (Subset { all, rows }, Evaluation::new(&predictor.head));
+    subset.scan(0..subset.rows(), &mut |batch| {
+        evaluation.add_batch(predictor, batch, None, limits)
+    })?;
+    Ok(evaluation.metrics())
+}
+
 fn measure(predictor: &Predictor, data: &Dataset, observer: &dyn Observer) -> Result<Metrics> {
-    let count = data.rows.min(10_000);
-    let mut random = Random::new(0, 0);
-    let positions =
-        (0..count).map(|nth| (nth * data.rows + random.below(data.rows - count + 1)) / count);
+    let positions = spread_over(data.rows, MEASURED_ROWS);
     let mut evaluation = Evaluation::new(&predictor.head);
     let mut assessor = Assessor::default();
     let mut seen = 0;

@@ -5,25 +5,16 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Spec;
 use super::split::Groups;
+use super::{Spec, Workspace, conditions};
 use crate::data::{Batch, Complement, Samples, Summary};
 use crate::error::{Invalid, Result, refuse};
 use crate::features::{self, Encoder, FEATURE_BYTES, FeatureSpec, TermsMet, fit_encoder};
 use crate::model::{Head, Predictor, check_size};
-use crate::train::{ClassWeights, Dataset, Encoding, MemoryBudget, Observer, Reservation};
+use crate::train::{ClassWeights, Dataset, Encoding, Reservation};
 
 /// About how much memory a term takes while the terms are being counted.
 const TERM_BYTES: usize = 64;
-
-/// What every step of a job works with.
-#[derive(Clone, Copy)]
-pub struct Workspace<'a> {
-    /// What all the job's samples hold.
-    pub summary: &'a Summary,
-    pub budget: &'a MemoryBudget,
-    pub observer: &'a dyn Observer,
-}
 
 /// Samples encoded for training. Jobs whose specs have the same recipe can share it.
 pub struct Prepared {
@@ -65,8 +56,11 @@ impl Recipe {
         let head = spec.classes.head(summary)?;
         let has_grids = spec.features.bins.is_some() || !spec.features.pairs.is_empty();
         let seed = spec.schedule.seed();
+        let mut features = spec.features.clone();
+        // A solver's conditions are added after it has run.
+        features.conditions.take_if(|_| spec.algorithm().is_solver());
         Ok(Self {
-            features: spec.features.clone(),
+            features,
             class_weights: spec.classes.class_weights(&head, |label| summary.labels[label]),
             head,
             split: spec.validation.fraction.map(|fraction| Split { fraction, seed }),
@@ -107,12 +101,13 @@ impl Prepared {
         held_out: Option<&dyn Samples>,
         recipe: Recipe,
         earlier: Option<&Predictor>,
-        Workspace { summary, budget, observer }: Workspace,
+        workspace: Workspace,
     ) -> Result<Self> {
+        let Workspace { summary, budget, observer } = workspace;
         observer.begin_pass(None);
         let planes = recipe.head.planes();
         let terms_memory = Mutex::new(budget.reserve(0)?);
-        let encoder = match earlier {
+        let mut encoder = match earlier {
             Some(earlier) if recipe.inheritance == Inheritance::Everything => {
                 earlier.encoder.clone()
             }
@@ -130,15 +125,29 @@ impl Prepared {
         check_size(planes, encoder.feature_count(), &budget.limits)?;
         let _encoder_memory = budget.reserve(encoder.feature_count() * FEATURE_BYTES)?;
         observer.begin_pass(None);
-        let encoding = || Encoding::new(&encoder, &recipe.head, &recipe.class_weights);
         let mut sound_targets = None;
         if recipe.head.is_number() && recipe.features.hold_targets == Some(true) {
             sound_targets = features::sound_targets(&Counted(training))?;
         }
-        let data =
-            Dataset::encode(training, &encoding().holding_targets(sound_targets.clone()), budget)?;
-        let to_score = |rows| Dataset::encode(rows, &encoding().only_to_score(), budget);
-        let held_out = held_out.map(to_score).transpose()?;
+        let encode = |encoder: &Encoder| {
+            let encoding = Encoding::new(encoder, &recipe.head, &recipe.class_weights);
+            Dataset::encode(training, &encoding.holding_targets(sound_targets.clone()), budget)
+        };
+        if recipe.features.conditions > Some(0) && recipe.inheritance != Inheritance::Everything {
+            let found = conditions::as_features(
+                training,
+                &encode(&encoder)?,
+                &encoder,
+                &recipe.features,
+                workspace,
+            )?;
+            encoder = found.map_or(encoder, Arc::new);
+            check_size(planes, encoder.feature_count(), &budget.limits)?;
+        }
+        let data = encode(&encoder)?;
+        let encoding = Encoding::new(&encoder, &recipe.head, &recipe.class_weights).only_to_score();
+        let held_out = held_out.map(|rows| Dataset::encode(rows, &encoding, budget)).transpose()?;
+        drop(encoding);
         Ok(Self { recipe, encoder, data, held_out, sound_targets, _encoder_memory })
     }
 

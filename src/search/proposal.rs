@@ -6,15 +6,14 @@ use crate::data::Samples;
 use crate::error::Result;
 use crate::features::FeatureSpec;
 use crate::kernel::vectorised;
-use crate::model::{Head, Multiclass, Planes, Scorer};
+use crate::model::{Head, Planes, Scorer};
 use crate::train::{
     Algorithm, AutoParameters, ClassWeights, Dataset, LogisticParameters, Loss, Objective,
-    Positive, Problem, Random, RidgeParameters, SvmParameters, solver,
+    Positive, Problem, RidgeParameters, Solution, SvmParameters, solve,
 };
 
 /// A trial is solved only well enough to be compared with others.
-const TOLERANCE: f64 = 3e-3;
-const MOST_EPOCHS: usize = 150;
+pub const TOLERANCE: f64 = 3e-3;
 
 #[derive(Clone)]
 pub struct Proposal {
@@ -25,11 +24,6 @@ pub struct Proposal {
     pub fixed: LogisticParameters,
 }
 
-pub struct Solution {
-    pub planes: Planes,
-    pub epochs: usize,
-}
-
 impl Proposal {
     /// Where the search for a spec begins. Rules that are no solvers take the features that suit one.
     pub fn first(spec: &Spec, head: &Head, features: FeatureSpec) -> Self {
@@ -38,14 +32,18 @@ impl Proposal {
         let (loss, fixed) = match spec.algorithm() {
             Algorithm::Logistic(fixed) => (Loss::Log, fixed),
             Algorithm::Svm(SvmParameters(solver)) => (Loss::SquaredHinge, without_softmax(solver)),
-            Algorithm::Ridge(RidgeParameters(solver)) => (Loss::Squared, without_softmax(solver)),
+            Algorithm::Ridge(RidgeParameters(solver)) => {
+                (solver.loss.unwrap_or(Loss::Squared), without_softmax(solver))
+            }
             // Only the log loss has the softmax that this asks for.
             Algorithm::Auto(AutoParameters(fixed))
                 if fixed.one_vs_rest == Some(false) && !head.is_number() =>
             {
                 (Loss::Log, fixed)
             }
-            Algorithm::Auto(AutoParameters(fixed)) => (quickest, fixed),
+            Algorithm::Auto(AutoParameters(fixed)) => {
+                (fixed.solver.loss.unwrap_or(quickest), fixed)
+            }
             _ => (quickest, LogisticParameters::default()),
         };
         Self { features, loss, l2: fixed.solver.l2.map_or(1.0, Positive::get), fixed }
@@ -61,13 +59,16 @@ impl Proposal {
         match self.loss {
             Loss::Log => Algorithm::Logistic(parameters),
             Loss::Hinge | Loss::SquaredHinge => Algorithm::Svm(SvmParameters(parameters.solver)),
-            Loss::Squared => Algorithm::Ridge(RidgeParameters(parameters.solver)),
+            loss => {
+                parameters.solver.loss = Some(loss).filter(|&loss| loss != Loss::Squared);
+                Algorithm::Ridge(RidgeParameters(parameters.solver))
+            }
         }
     }
 
-    fn head(&self, data: &Dataset) -> Head {
-        let is_softmax = self.algorithm().is_softmax();
-        data.head.with(if is_softmax { Multiclass::Softmax } else { Multiclass::OneVsRest })
+    /// For planes that are trained on this data.
+    pub fn head(&self, data: &Dataset) -> Head {
+        data.head_for(self.algorithm().is_softmax(), Some(self.loss), self.features.is_robust())
     }
 
     /// Encodes some rows with its features, and the rest of a job's recipe.
@@ -91,33 +92,27 @@ impl Proposal {
         Workspace { budget, observer, .. }: Workspace,
     ) -> Result<Solution> {
         let is_softmax = self.head(data).is_softmax();
-        let problem = Problem { loss: self.loss, is_softmax, l2: self.l2, tolerance: TOLERANCE };
-        let mut solver = solver(problem, data, near, budget)?;
-        let mut epochs = 0;
-        while !solver.is_solved() && epochs < MOST_EPOCHS {
-            epochs += 1;
-            solver.epoch(Some(Random::new(seed, epochs as u64)), observer)?;
-        }
-        Ok(Solution { planes: solver.planes(false), epochs })
+        let problem =
+            Problem { loss: data.suit(self.loss)?, is_softmax, l2: self.l2, tolerance: TOLERANCE };
+        solve(problem, data, near, seed, budget, observer)
     }
 
-    /// Each row's weighted gradient on each plane, which is large where the planes fit it badly.
-    pub fn residuals(&self, data: &Dataset, planes: &Planes) -> Result<Vec<f32>> {
-        let head = self.head(data);
-        let objective = Objective::new(self.loss, ClassWeights::default());
-        let mut scorer = Scorer::default();
-        let mut gradients = Vec::new();
-        let mut residuals = Vec::with_capacity(data.rows * planes.count());
+    /// How badly the planes fit the rows.
+    pub fn mean_squared_gradient(&self, data: &Dataset, planes: &Planes) -> Result<f64> {
+        let (head, loss) = (self.head(data), data.suit(self.loss)?);
+        let objective = Objective::new(loss, ClassWeights::default());
+        let (mut scorer, mut gradients, mut squares) = (Scorer::default(), Vec::new(), 0.0);
         data.scan(0..data.rows, |examples| {
             vectorised!(simd => for example in examples {
                 let scores = scorer.score(simd, planes, 1.0, example.row);
                 objective.gradients(&head, scores, example.target, &mut gradients);
                 for gradient in &gradients {
-                    residuals.push((f64::from(example.weight) * gradient / data.target_deviation) as f32);
+                    let weighted = f64::from(example.weight) * gradient / data.error_scale(loss);
+                    squares += weighted * weighted;
                 }
             });
             Ok(())
         })?;
-        Ok(residuals)
+        Ok(squares / data.rows as f64)
     }
 }

@@ -80,6 +80,10 @@ impl Spec {
         }
         self.classes.check(&head)?;
         self.validation.check(&head)?;
+        if !self.features.monotone.is_empty() && (!algorithm.is_solver() || head.planes() > 1) {
+            let problem = "is for regression or two classes, with auto, logistic, svm or ridge";
+            refuse!(Invalid::field("monotone", problem));
+        }
         Ok(self.features.check(&samples.schema)?)
     }
 }

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use crate::data::{SCAN_ROWS, Samples, Subset, Truth, ranges};
 use crate::error::Result;
 use crate::model::Head;
-use crate::train::Random;
+use crate::train::{FOLDS, Random};
 
 /// Of more rows than this, only evenly spaced runs are grouped.
 const MOST_ROWS: usize = 1 << 19;
@@ -27,6 +27,8 @@ pub struct Groups {
     pub count: usize,
     /// The mean size of a row, in bytes.
     pub row_bytes: usize,
+    /// The features that are common and not copied, unless all are.
+    recurring: Option<HashSet<u64>>,
 }
 
 #[derive(Clone, Copy)]
@@ -73,9 +75,9 @@ impl Groups {
             keys.extend(more_keys);
             bytes += more_bytes;
         }
-        release_recurring(&mut keys);
+        let recurring = release_recurring(&mut keys);
         let (memberships, count) = number_groups(&keys, seed);
-        Ok(Self { memberships, count, row_bytes: bytes / rows.len().max(1), rows })
+        Ok(Self { memberships, count, row_bytes: bytes / rows.len().max(1), rows, recurring })
     }
 
     /// Holds out the rows whose group passes a test.
@@ -89,6 +91,27 @@ impl Groups {
             }
         }
         fold
+    }
+
+    /// The fold of each of all the rows.
+    pub fn folds(&self, all: &dyn Samples, ignored: &BTreeSet<String>) -> Result<Vec<u8>> {
+        let fold = |number: usize| (number % FOLDS) as u8;
+        if self.rows.len() == all.rows() {
+            return Ok(self
+                .memberships
+                .iter()
+                .map(|row| row.map_or(0, |row| fold(row.group)))
+                .collect());
+        }
+        let (mut folds, mut random) = (Vec::with_capacity(all.rows()), Random::new(0, u64::MAX));
+        all.scan(0..all.rows(), &mut |batch| {
+            for hash in batch.row_hashes(|name| !ignored.contains(name)).0 {
+                let recurs = self.recurring.as_ref().is_none_or(|common| common.contains(&hash));
+                folds.push(fold(if recurs { random.below(FOLDS) } else { (hash >> 32) as usize }));
+            }
+            Ok(())
+        })?;
+        Ok(folds)
     }
 
     /// Holds out about this fraction of the groups, evenly spaced.
@@ -164,7 +187,8 @@ fn row_keys(
 
 /// Makes a group of each row that repeats because its inputs are common, not because it was copied.
 /// Future rows will repeat it too, and holding out all its like would only test on strangers.
-fn release_recurring(keys: &mut [Option<RowKey>]) {
+/// Returns their features, unless all are such.
+fn release_recurring(keys: &mut [Option<RowKey>]) -> Option<HashSet<u64>> {
     const COMMON: usize = 20;
     let mut sizes = HashMap::<_, usize>::new();
     for key in keys.iter().flatten() {
@@ -182,6 +206,9 @@ fn release_recurring(keys: &mut [Option<RowKey>]) {
             key.features_hash = row;
         }
     }
+    (!all_recur).then(|| {
+        sizes.into_iter().filter(|&(_, size)| size >= COMMON).map(|(hash, _)| hash).collect()
+    })
 }
 
 /// Also returns how many groups there are.

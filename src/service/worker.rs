@@ -171,7 +171,7 @@ fn train(model: &Model, job: &ActiveJob, budget: &MemoryBudget) -> Result<Traine
     if prepared.is_in_memory() {
         context.prepared.keep(&record, &prepared);
     }
-    search::train(&prepared, choice, earlier, workspace)
+    search::train(open, &prepared, choice, earlier, workspace)
 }
 
 fn columns_of_only_some(uploads: &[UploadRecord]) -> Vec<&String> {

@@ -127,6 +127,10 @@ pub fn features(version: &pb::Version) -> String {
     kinds.extend(spec.ngrams().then(|| "n-grams".into()));
     kinds.extend((spec.bins() > 0).then(|| format!("up to {} bins", spec.bins())));
     kinds.extend((!spec.pairs.is_empty()).then(|| count(spec.pairs.len(), "pair")));
+    kinds.extend(
+        (spec.conditions() > 0)
+            .then(|| format!("conditions from {}", count(spec.conditions(), "round"))),
+    );
     format!("{} ({})", version.feature_count, kinds.join(", "))
 }
 
@@ -134,6 +138,8 @@ pub fn features(version: &pb::Version) -> String {
 pub fn version(version: &pb::Version) -> Vec<[String; 2]> {
     let mut rows = vec![("version", version.number.to_string())];
     rows.extend(version.spec.iter().map(|spec| ("algorithm", word(spec.algorithm()))));
+    let losses = version.spec.iter().map(|spec| spec.loss());
+    rows.extend(losses.filter(|&loss| loss > pb::Loss::Squared).map(|loss| ("loss", word(loss))));
     rows.push(("features", features(version)));
     if !version.labels.is_empty() {
         rows.push(("labels", list_quoted(&version.labels)));

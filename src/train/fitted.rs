@@ -28,6 +28,7 @@ impl Fitted {
     pub fn is_sound(&self) -> bool {
         self.predictor.is_sound()
             && self.objective.is_sound(&self.predictor.head)
+            && self.objective.monotone.is_sound(self.predictor.planes.features())
             && self.support.is_sound(self.predictor.planes.widths())
     }
 }

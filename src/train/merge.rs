@@ -1,8 +1,9 @@
 //! The weighted mean of some versions, as in iterative parameter mixing (McDonald, Hall and Mann,
 //! 2010).
 
-use super::{Fitted, Objective};
+use super::{Fitted, Monotone, Objective};
 use crate::error::{Error, Result, refuse};
+use crate::model::Head;
 
 /// Takes versions one at a time, so that only two are ever in memory.
 pub struct Merger {
@@ -45,6 +46,15 @@ impl Merger {
                 "their features or classes differ; train them from one version, with keep_features";
             refuse!(Error::NotReady(format!("the versions cannot be merged, as {problem}")));
         }
+        if let Head::Number(link) = &mut first.head {
+            let problem = "the versions cannot be merged, as only some of them have a log link";
+            *link = link
+                .merged(predictor.head.link())
+                .ok_or_else(|| Error::NotReady(problem.into()))?;
+        }
+        if objective.monotone != self.first.objective.monotone {
+            self.first.objective.monotone = Monotone::default();
+        }
         let trained_rows = support.rows.max(1.0);
         let rows = rows.unwrap_or(trained_rows);
         let scale = rows * predictor.gain;
@@ -80,8 +90,9 @@ impl Merger {
         }
         predictor.gain = 1.0;
         predictor.threshold = self.threshold / self.rows;
-        if !self.share_an_objective {
-            objective = Objective::adopt(&mut predictor, None, objective.class_weights);
+        if !self.share_an_objective && !predictor.head.is_number() {
+            let adopted = Objective::adopt(&mut predictor, None, objective.class_weights);
+            objective = Objective { monotone: objective.monotone, ..adopted };
         }
         support.rows = self.rows;
         support.dense = self.dense_support;

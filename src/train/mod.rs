@@ -3,6 +3,7 @@
 
 mod algorithm;
 mod averaging;
+mod boost;
 mod dataset;
 mod driver;
 mod fitted;
@@ -10,6 +11,7 @@ mod full_batch;
 mod loss;
 mod merge;
 mod mini_batch;
+mod monotone;
 mod objective;
 mod observer;
 mod online;
@@ -30,11 +32,13 @@ mod trainer;
 mod warm_start;
 
 pub use algorithm::{Algorithm, AlgorithmName};
+pub use boost::{BoostSettings, Booster, BoostingProblem, FOLDS, Scale, Table};
 pub use dataset::{Dataset, Encoding, Example, MakeRoom, MemoryBudget, Reservation, Shortage};
 pub use driver::{EarlyStopping, Outcome, drive};
 pub use fitted::Fitted;
-pub use loss::Loss;
+pub use loss::{Loss, cross_entropy};
 pub use merge::Merger;
+pub use monotone::Monotone;
 pub use objective::{ClassWeights, Objective};
 pub use observer::{Epoch, Observer, Trial};
 pub use random::Random;
@@ -45,7 +49,7 @@ pub use rules::{
 };
 pub use settings::{NonNegative, Positive, Settings, at_least_one};
 pub use slope::{ScoredRows, quantile};
-pub use solver::{Problem, solver};
+pub use solver::{Problem, Solution, solve, solver};
 pub use start::Start;
 pub use step::Steps;
 pub use stopping::{Goal, Schedule, StopReason};

@@ -3,8 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Loss;
 use super::loss::cross_entropy;
+use super::{Loss, Monotone};
 use crate::model::{Calibration, Head, Multiclass, Predictor, Target};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +14,7 @@ pub struct Objective {
     /// The link: the loss is taken of this × the score. It is unknown if the scores have no natural
     /// size, as after a mistake-driven rule.
     pub slope: Option<f64>,
+    pub monotone: Monotone,
 }
 
 /// What each class's rows' weights are multiplied by. A class past the end counts once.
@@ -37,7 +38,7 @@ impl ClassWeights {
 
 impl Objective {
     pub fn new(loss: Loss, class_weights: ClassWeights) -> Self {
-        Self { loss, class_weights, slope: Some(1.0) }
+        Self { loss, class_weights, slope: Some(1.0), monotone: Monotone::default() }
     }
 
     /// That of a finished predictor, whose weights minimised `loss`, or no loss in particular.
@@ -50,14 +51,19 @@ impl Objective {
         class_weights: ClassWeights,
     ) -> Self {
         let slope = match (&predictor.calibration, loss) {
-            _ if predictor.head.is_number() => return Self::new(Loss::Squared, class_weights),
+            _ if predictor.head.is_number() => {
+                return Self::new(
+                    loss.filter(|loss| loss.can_regress()).unwrap_or(Loss::Squared),
+                    class_weights,
+                );
+            }
             (Some(Calibration::LogOdds), _) => return Self::new(Loss::Log, class_weights),
             (None, Some(loss)) => return Self::new(loss, class_weights),
             (Some(Calibration::Softmax { slope, .. }), _) => Some(*slope),
             (None, None) => None,
         };
         predictor.head = predictor.head.with(Multiclass::Softmax);
-        Self { loss: Loss::Log, class_weights, slope }
+        Self { slope, ..Self::new(Loss::Log, class_weights) }
     }
 
     pub fn is_sound(&self, head: &Head) -> bool {
@@ -65,7 +71,9 @@ impl Objective {
         self.slope.iter().all(is_positive)
             && self.class_weights.0.iter().all(is_positive)
             && self.class_weights.0.len() <= head.classes().len()
-            && (!head.is_number() || self.loss == Loss::Squared)
+            && self.loss.is_sound()
+            && if head.is_number() { self.loss.can_regress() } else { self.loss.can_classify() }
+            && self.loss.has_log_link() == head.link().is_log()
             && (!head.is_softmax() || self.loss == Loss::Log)
     }
 

@@ -76,6 +76,19 @@ impl Settings {
         Positive::parse("learning_rate", self.learning_rate.take())
     }
 
+    /// With `epsilon` as Huber's threshold.
+    pub fn take_loss(&mut self) -> Result<Option<Loss>, Invalid> {
+        let Some(Loss::Huber(_)) = self.loss else { return Ok(self.loss.take()) };
+        let threshold = Positive::parse("epsilon", self.epsilon.take())?;
+        Ok(self.loss.take().map(|_| Loss::Huber(threshold.map_or(0.0, Positive::get))))
+    }
+
+    /// The inverse of [`take_loss`](Self::take_loss).
+    pub fn of_loss(loss: Option<Loss>) -> Self {
+        let epsilon = if let Some(Loss::Huber(size)) = loss { Some(size) } else { None };
+        Self { loss, epsilon: epsilon.filter(|&size| size > 0.0), ..Self::default() }
+    }
+
     pub fn take_tolerance(&mut self) -> Result<Option<NonNegative>, Invalid> {
         NonNegative::parse("tolerance", self.tolerance.take())
     }

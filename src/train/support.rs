@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Dataset;
+use super::{Dataset, Loss};
 use crate::data::plain;
 use crate::error::Result;
 use crate::features::blocks::Block;
@@ -14,6 +14,9 @@ use crate::kernel::Widths;
 const GIVEN_ROWS: f64 = 300.0;
 /// And each sparse one as if this many of those rows had had it.
 const GIVEN_SPARSE_ROWS: f64 = 30.0;
+
+/// A small leaf has been held near its neighbours, and counts this share of all the rows besides its own.
+const NEIGHBOURS_SHARE: f64 = 0.03;
 
 /// Amounts are sums of rows' weights, and count a penalty as the rows that it is worth.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,8 +40,8 @@ pub struct Support {
 }
 
 impl Support {
-    /// From up to 10,000 of the rows.
-    pub fn measure(data: &Dataset, encoder: &Encoder, penalty: f64) -> Result<Self> {
+    /// From up to 10,000 of the rows, which need not have the features of any conditions.
+    pub fn measure(data: &Dataset, encoder: &Encoder, loss: Loss, penalty: f64) -> Result<Self> {
         let mut raw_ranges = Vec::new();
         for PlacedBlock { block, placement } in encoder.blocks() {
             if matches!(block, Block::Indices(indices) if !indices.is_scaled) {
@@ -63,9 +66,18 @@ impl Support {
             added: 0.0,
             usual_weight: Some(data.total_squared_weight / data.total_weight),
             dense_scaling: Some(moments.scaling(0.0)),
-            target_deviation: data.head.is_number().then_some(data.target_deviation),
+            target_deviation: data.head.is_number().then_some(data.error_scale(loss)),
         };
-        support.set_sparse(squares.into_iter().map(|sum| penalty as f32 + stride as f32 * sum));
+        squares.iter_mut().for_each(|sum| *sum = penalty as f32 + stride as f32 * *sum);
+        if let Some((first, conditions)) = encoder.conditions() {
+            // All of a row's leaves move together, so each counts its rows as a category would.
+            squares.truncate(first - data.widths.dense);
+            let rows = |share| {
+                (penalty + (f64::from(share) + NEIGHBOURS_SHARE) * data.total_weight) as f32
+            };
+            squares.extend(conditions.shares().into_iter().map(rows));
+        }
+        support.set_sparse(squares.into_iter());
         Ok(support)
     }
 

@@ -23,11 +23,9 @@ fn it_learns_xor_among_noise_and_reports_what_it_tried() {
     let outcome = server.train(&model, json!({}));
 
     let trials: Vec<_> = outcome.events.iter().filter_map(|event| event.get("trial")).collect();
-    let pair = trials
-        .iter()
-        .find(|trial| trial["description"].as_str().unwrap().contains("values[0] × values[3]"))
-        .unwrap();
-    assert!(pair["kept"] == true && number(&pair["value"]) < 0.5 * number(&trials[0]["value"]));
+    let last = trials[trials.len() - 1];
+    assert_mentions(last["description"].as_str().unwrap(), &["conditions"]);
+    assert!(last["kept"] == true && number(&last["value"]) < 0.5 * number(&trials[0]["value"]));
     assert!(server.accuracy(&model, xor(2, 1000)) >= 0.95);
 }
 
@@ -164,13 +162,10 @@ fn it_keeps_to_what_the_spec_fixes() {
         resolved(json!({"algorithm": "ALGORITHM_PERCEPTRON", "features": "FEATURES_AUTO"}));
 
     assert_eq!(
-        (fixed.get("pairs"), &fixed["l2"], &metric),
+        (fixed.get("conditions"), &fixed["l2"], &metric),
         (None, &json!(7.0), &json!("METRIC_AUC"))
     );
-    assert_eq!(
-        (&named["algorithm"], items(&named["pairs"]).len()),
-        (&json!("ALGORITHM_PERCEPTRON"), 1)
-    );
+    assert!(named["algorithm"] == "ALGORITHM_PERCEPTRON" && number(&named["conditions"]) > 0.0);
 }
 
 #[test]
@@ -234,4 +229,22 @@ fn a_code_that_comes_round_again_is_no_identifier() {
     let panel = (0..7500).map(|row| json!({"fields": {"sku": format!("A{}", row % 2500), "period": row / 2500}, "target": row % 2500 % 9}));
 
     assert_eq!(trained(&server, panel.collect()).1["spec"].get("ignoredColumns"), None);
+}
+
+#[test]
+fn a_wide_vector_is_scaled_as_a_whole_and_does_not_drown_out_the_words() {
+    let server = Server::start();
+    let rows = |seed| {
+        uniform(seed, 400, 200, |x, random| {
+            let (side, word) = (x[..100].iter().sum::<f64>() > 0.0, random.below(4));
+            json!({"text": format!("kind{word} w{}", random.below(50)), "label": format!("{side} {word}")})
+        })
+    };
+
+    let (model, version) = trained(&server, rows(1));
+
+    assert!(number(&version["spec"]["vectorLengths"]["values"]) > 0.0);
+    let accuracy = server.accuracy(&model, rows(2));
+    server.train(&model, standard("SVM", json!({})));
+    assert!(accuracy > server.accuracy(&model, rows(2)) + 0.25);
 }

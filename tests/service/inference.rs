@@ -107,3 +107,16 @@ fn a_model_is_ready_once_it_has_that_version() {
             .any(|(name, version)| is_ready(name, version))
     );
 }
+
+#[test]
+fn unseen_and_wild_values_are_told_of_in_the_parameters() {
+    let server = Server::start();
+    let model = server.model_with(uniform(1, 50, 1, |x, _| json!({"target": x[0]})));
+    server.train(&model, json!({}));
+
+    let inputs = json!([tensor("x", "FP64", json!([2, 1]), "fp64Contents", json!([0, 99]))]);
+    let parameters = infer(&server, &model, inputs).unwrap()["parameters"].take();
+
+    assert_mentions(&parameters["out_of_range"].to_string(), &["values", "99", "row 2"]);
+    assert_eq!(parameters.get("unseen"), None);
+}

@@ -255,6 +255,10 @@ fn a_version_without_an_order_of_day_and_month_takes_that_of_the_rows_or_asks() 
     for format in ["%d/%m/%Y", "%-m/%-d/%Y"] {
         assert_eq!(predict(written(400..440, format)), expected, "{format}");
     }
+    let serial = |date: jiff::civil::Date| {
+        json!((date - jiff::civil::date(1899, 12, 30)).get_days().to_string())
+    };
+    assert_eq!(predict(sales(400..440, serial)), expected);
     let doubtful =
         json!({"model": model, "rows": [{"fields": {"date": "03/01/2023"}, "target": 1}]});
     for method in ["Predict", "Learn"] {

@@ -200,10 +200,6 @@ impl Interpolation {
         let Self { bin, fraction } = self;
         [(bin, 1.0 - fraction), (bin + 1, fraction)].into_iter().filter(|&(_, share)| share > 0.0)
     }
-
-    pub fn nearest_bin(self) -> u32 {
-        self.bin + u32::from(self.fraction > 0.5)
-    }
 }
 
 impl Axis {

@@ -1,8 +1,10 @@
 //! What every kind of block can do.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Axis, Categories, Dates, Grid, Indices, Numbers, Running, Scratch, Words};
+use super::{Axis, Categories, Conditions, Dates, Grid, Indices, Numbers, Running, Scratch, Words};
 use crate::data::{Kind, Values};
 use crate::features::{Affine, Feature, Part};
 use crate::kernel::Entry;
@@ -16,10 +18,11 @@ pub enum Block {
     Grid(Grid),
     Running(Running),
     Dates(Dates),
+    Conditions(Arc<Conditions>),
 }
 
 impl Block {
-    /// The column that it reads, or the first of a pair's.
+    /// The column that it reads, or the first of several.
     pub fn column(&self) -> &str {
         match self {
             Self::Numbers(numbers) => &numbers.column,
@@ -29,6 +32,7 @@ impl Block {
             Self::Grid(grid) => &grid.first.input.column,
             Self::Running(running) => &running.column,
             Self::Dates(dates) => &dates.column,
+            Self::Conditions(conditions) => &conditions.attributes[0].column,
         }
     }
 
@@ -45,6 +49,7 @@ impl Block {
             Self::Numbers(numbers) => numbers.kind,
             Self::Categories(categories) => categories.kind,
             Self::Dates(dates) => dates.kind,
+            Self::Conditions(conditions) => conditions.attributes[0].kind,
             Self::Words(_) => Kind::String,
             Self::Indices(_) => Kind::Sparse,
             Self::Grid(grid) => grid.first.input.kind,
@@ -81,6 +86,7 @@ impl Block {
             Self::Indices(indices) => indices.indices.len(),
             Self::Grid(grid) => grid.len(),
             Self::Dates(dates) => dates.len(),
+            Self::Conditions(conditions) => conditions.len(),
             Self::Running(running) => running.statistics.len(),
         }
     }
@@ -89,7 +95,7 @@ impl Block {
     pub fn is_scaled(&self) -> bool {
         match self {
             Self::Numbers(numbers) => numbers.scaling.is_some(),
-            Self::Categories(_) | Self::Grid(_) | Self::Dates(_) => true,
+            Self::Categories(_) | Self::Grid(_) | Self::Dates(_) | Self::Conditions(_) => true,
             Self::Words(words) => words.is_scaled(),
             Self::Indices(indices) => indices.is_scaled,
             Self::Running(running) => running.is_scaled,
@@ -102,6 +108,7 @@ impl Block {
             Self::Numbers(numbers) => numbers.is_sound(),
             Self::Categories(categories) => categories.is_sound(),
             Self::Dates(dates) => dates.is_sound(),
+            Self::Conditions(conditions) => conditions.is_sound(),
             Self::Grid(grid) => grid.axes().all(Axis::is_sound),
             Self::Words(words) => words.is_sound(),
             Self::Indices(indices) => indices.is_sound(),
@@ -177,11 +184,15 @@ impl Block {
             Self::Grid(grid) => Part::Cell(grid.bins(id)),
             Self::Running(running) => running.part(id),
             Self::Dates(dates) => dates.part(id),
+            Self::Conditions(conditions) => {
+                let (column, tests) = conditions.tests(id);
+                return Feature { column: column.into(), part: Part::Condition(tests) };
+            }
         };
         Feature { column: self.column().into(), part }
     }
 
-    /// The inverse of [`feature`](Self::feature). A cell has no id, as two grids can share its bins.
+    /// The inverse of [`feature`](Self::feature). Cells and conditions have none, as several can be alike.
     pub fn id(&self, part: &Part) -> Option<usize> {
         match (self, part) {
             (Self::Numbers(numbers), _) => part.position(numbers.kind),
@@ -202,6 +213,9 @@ impl Block {
             Self::Numbers(Numbers { scaling: Some(scaling), .. }) => scaling.at(id),
             Self::Indices(indices) => indices.scaling(id),
             Self::Running(running) => running.scaling(id),
+            Self::Conditions(conditions) => {
+                Affine { offset: 0.0, factor: conditions.value().into() }
+            }
             _ => Affine::IDENTITY,
         }
     }

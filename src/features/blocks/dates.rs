@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::bounds::held;
 use crate::data::{Kind, Values};
 use crate::features::Part;
-use crate::features::feature::Calendar;
+use crate::features::feature::{Calendar, WEEKDAYS};
 use crate::features::moment::Moment;
 use crate::kernel::Entry;
 
@@ -18,7 +18,7 @@ pub struct Dates {
     pub kind: Kind,
     pub day_first: Option<bool>,
     /// Those that varied in training.
-    fields: Vec<Field>,
+    pub fields: Vec<DateField>,
     /// The middle of the training dates, and the days from the first to the last.
     middle: f64,
     span: f64,
@@ -27,7 +27,7 @@ pub struct Dates {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-enum Field {
+pub enum DateField {
     Trend,
     Hour,
     Weekday,
@@ -36,7 +36,7 @@ enum Field {
     DayOfYear,
 }
 
-impl Field {
+impl DateField {
     const ALL: [Self; 6] =
         [Self::Trend, Self::Hour, Self::Weekday, Self::Day, Self::Month, Self::DayOfYear];
 
@@ -81,6 +81,39 @@ impl Field {
         Some(())
     }
 
+    /// As one number, for a tree to test.
+    pub fn of(self, moment: Moment) -> Option<f64> {
+        Some(match self {
+            Self::Trend => moment.days()?,
+            Self::Hour => moment.time?.hour().into(),
+            Self::Weekday => moment.date?.weekday().to_monday_zero_offset().into(),
+            Self::Day => moment.date?.day().into(),
+            Self::Month => moment.date?.month().into(),
+            Self::DayOfYear => moment.date?.day_of_year().into(),
+        })
+    }
+
+    /// What follows the column's name in a test.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Trend => "",
+            Self::Hour => ": hour",
+            Self::Weekday => ": weekday",
+            Self::Day => ": day of the month",
+            Self::Month => ": month",
+            Self::DayOfYear => ": day of the year",
+        }
+    }
+
+    /// The last of its values that is not above `edge`.
+    pub fn show(self, edge: f64) -> String {
+        match self {
+            Self::Trend => Moment::from_days(edge).map(|at| at.to_string()).unwrap_or_default(),
+            Self::Weekday => WEEKDAYS[edge as usize % 7].into(),
+            _ => edge.floor().to_string(),
+        }
+    }
+
     fn part(self, nth: usize) -> Calendar {
         let nth = nth as u8;
         match self {
@@ -106,7 +139,7 @@ pub struct DateSurvey {
 
 impl DateSurvey {
     pub fn new(day_first: Option<bool>) -> Self {
-        let sums = Field::ALL.map(|field| vec![0.0; field.len()]);
+        let sums = DateField::ALL.map(|field| vec![0.0; field.len()]);
         Self {
             day_first,
             sums,
@@ -118,8 +151,8 @@ impl DateSurvey {
 
     pub fn add(&mut self, values: &Values, rows: usize) {
         let day_first = self.day_first;
-        for moment in (0..rows).filter_map(|row| read(Some(values), row, day_first)) {
-            for (at, field) in Field::ALL.into_iter().enumerate() {
+        for moment in (0..rows).filter_map(|row| read_date(Some(values), row, day_first)) {
+            for (at, field) in DateField::ALL.into_iter().enumerate() {
                 if field.encode(moment, |nth, value| self.sums[at][nth] += value).is_some() {
                     self.rows[at] += 1.0;
                 }
@@ -132,7 +165,7 @@ impl DateSurvey {
     }
 
     pub fn merge(&mut self, other: Self) {
-        for at in 0..Field::ALL.len() {
+        for at in 0..DateField::ALL.len() {
             self.rows[at] += other.rows[at];
             self.sums[at]
                 .iter_mut()
@@ -153,9 +186,9 @@ impl Dates {
         let (fields, average) = (Vec::new(), Vec::new());
         let mut dates =
             Self { column, kind, day_first: survey.day_first, fields, middle, span, average };
-        for ((field, sums), rows) in Field::ALL.into_iter().zip(&survey.sums).zip(survey.rows) {
+        for ((field, sums), rows) in DateField::ALL.into_iter().zip(&survey.sums).zip(survey.rows) {
             let varies =
-                field == Field::Trend || sums.iter().filter(|&&sum| sum != 0.0).count() > 1;
+                field == DateField::Trend || sums.iter().filter(|&&sum| sum != 0.0).count() > 1;
             if varies && span >= field.least_span() {
                 dates.fields.push(field);
                 let means: Vec<_> =
@@ -168,7 +201,7 @@ impl Dates {
 
     /// For a model that no job has fitted. It has no span, and so no trend.
     pub fn cyclic(column: String, kind: Kind) -> Self {
-        let fields = Field::ALL[1..].to_vec();
+        let fields = DateField::ALL[1..].to_vec();
         let average = vec![0.0; fields.iter().map(|field| field.len()).sum()];
         Self { column, kind, day_first: None, fields, middle: 0.0, span: 0.0, average }
     }
@@ -182,12 +215,12 @@ impl Dates {
             && self.fields.iter().map(|field| field.len()).sum::<usize>() == self.average.len()
             && self.average.iter().all(|mean| mean.abs() <= 8.0)
             && self.middle.is_finite()
-            && (self.span > 0.0 || !self.fields.contains(&Field::Trend))
+            && (self.span > 0.0 || !self.fields.contains(&DateField::Trend))
     }
 
     /// Even dates give the trend a deviation of 1. It goes on for as long again as training lasted.
-    fn scaled(&self, field: Field, value: f64) -> f32 {
-        if field != Field::Trend {
+    fn scaled(&self, field: DateField, value: f64) -> f32 {
+        if field != DateField::Trend {
             return value as f32;
         }
         (held((value - self.middle) / self.span, -1.5, 1.5) * 12f64.sqrt()) as f32
@@ -199,7 +232,7 @@ impl Dates {
     }
 
     pub fn read(&self, values: Option<&Values>, row: usize) -> Option<Moment> {
-        read(values, row, self.day_first)
+        read_date(values, row, self.day_first)
     }
 
     pub fn encode(&self, values: Option<&Values>, row: usize, entries: &mut Vec<Entry>) {
@@ -229,10 +262,12 @@ impl Dates {
     }
 }
 
-fn read(values: Option<&Values>, row: usize, day_first: Option<bool>) -> Option<Moment> {
+pub fn read_date(values: Option<&Values>, row: usize, day_first: Option<bool>) -> Option<Moment> {
     match values? {
-        Values::Strings(strings) => Moment::parse(strings.get(row), day_first),
-        Values::Numbers(numbers) => Moment::from_epoch(numbers.get(row)),
+        Values::Strings(strings) => Moment::parse(strings.get(row), day_first)
+            .or_else(|| Moment::from_spreadsheet(strings.get(row).parse().ok()?)),
+        Values::Numbers(numbers) => Moment::from_spreadsheet(numbers.get(row))
+            .or_else(|| Moment::from_epoch(numbers.get(row))),
         _ => None,
     }
 }

@@ -60,7 +60,8 @@ impl Grid {
         for distribution in &distributions {
             // The column's own weight already draws the line through two values.
             let can_bend = distribution.distinct() > 2 || distribution.has_missing;
-            if bins > 0 && distribution.input.is_number() && can_bend {
+            let is_monotone = spec.monotone.contains_key(&distribution.input.to_string());
+            if bins > 0 && distribution.input.is_number() && can_bend && !is_monotone {
                 grids.extend(Self::fit_curve(distribution, bins));
             }
         }

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::bounds::{Bounds, held};
 use crate::data::{self, Float, Kind, with_numbers};
 use crate::error::Invalid;
-use crate::features::scaling::Moments;
 use crate::features::{RunningMoments, Scaling};
 use crate::kernel::vectorised;
 
@@ -37,13 +36,8 @@ impl Numbers {
         Self { column, kind, scaling: None, allows_missing: false, running: None, bounds: None }
     }
 
-    /// A constant is only centred.
-    pub fn fit(column: String, kind: Kind, moments: &Moments) -> Self {
-        Self {
-            scaling: Some(moments.scaling(1.0)),
-            allows_missing: true,
-            ..Self::raw(column, kind)
-        }
+    pub fn scaled(column: String, kind: Kind, scaling: Scaling) -> Self {
+        Self { scaling: Some(scaling), allows_missing: true, ..Self::raw(column, kind) }
     }
 
     /// For a column that joins a model while it learns. Rows before it lacked it, and so may later ones.

@@ -7,7 +7,7 @@ use super::model_infer_response::InferOutputTensor;
 use super::model_metadata_response::TensorMetadata;
 use super::{InferParameter, InferTensorContents, ModelInferRequest, ModelInferResponse};
 use crate::data::Task;
-use crate::error::{Invalid, Result, list_quoted, quote, refuse};
+use crate::error::{Invalid, Result, list, list_quoted, quote, refuse};
 use crate::service::{Prediction, Signature};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -102,12 +102,23 @@ impl ModelInferResponse {
         request: ModelInferRequest,
         outputs: Vec<(String, Output)>,
         is_raw: bool,
-        Prediction { version, head, answers, details, .. }: &Prediction,
+        Prediction { version, head, answers, details, coverage, .. }: &Prediction,
     ) -> Self {
         // A model that has only learned has no version to ask for.
         let model_version = if *version == 0 { String::new() } else { version.to_string() };
         let model_name = request.model_name;
         let mut response = Self { model_name, model_version, id: request.id, ..Self::default() };
+        let unfamiliar = &coverage.unfamiliar;
+        for (name, columns) in
+            [("unseen", &unfamiliar.unseen), ("out_of_range", &unfamiliar.out_of_range)]
+        {
+            let described = list(columns.iter().map(|(column, values)| {
+                let (column, example, row) =
+                    (quote(column), quote(&values.example), values.first_row + 1);
+                format!("{column}: {} of the rows, such as {example} in row {row}", values.rows)
+            }));
+            response.parameters.extend((!columns.is_empty()).then(|| parameter(name, described)));
+        }
         for (name, output) in outputs {
             let labels = answers
                 .iter()
@@ -141,12 +152,8 @@ impl ModelInferResponse {
                 });
             }
             let (datatype, shape) = output.describe(answers.len() as i64, head.classes().len());
-            let content_type = ParameterChoice::StringParam(
-                if output == Output::Label { "str" } else { "np" }.into(),
-            );
-            let parameters =
-                [("content_type".into(), InferParameter { parameter_choice: Some(content_type) })]
-                    .into();
+            let content_type = if output == Output::Label { "str" } else { "np" };
+            let parameters = [parameter("content_type", content_type.into())].into();
             response.outputs.push(InferOutputTensor {
                 name,
                 datatype,
@@ -157,4 +164,8 @@ impl ModelInferResponse {
         }
         response
     }
+}
+
+fn parameter(name: &str, text: String) -> (String, InferParameter) {
+    (name.into(), InferParameter { parameter_choice: Some(ParameterChoice::StringParam(text)) })
 }

@@ -1,20 +1,24 @@
 //! A job's encoded rows, and the figures about them that algorithms set their defaults by.
 
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use super::shard::Annotation;
 use super::shards::Shards;
 use super::{Encoding, Example, Examples, MemoryBudget};
 use crate::data::Samples;
 use crate::error::{Error, Invalid, Result, refuse};
-use crate::kernel::{Matrix, Widths};
-use crate::model::{Head, Planes};
-use crate::train::{ClassWeights, Loss};
+use crate::kernel::{LANES, Matrix, Widths};
+use crate::model::{Head, Link, Multiclass, Planes};
+use crate::train::{ClassWeights, Loss, quantile};
 
 /// About as much as a core can have on its way from memory.
 const PREFETCHED_VALUES: usize = 2048;
 const MOST_SAMPLED_ROWS: usize = 10_000;
 
+pub type Products = Vec<Vec<[f32; LANES]>>;
+
+#[derive(Clone)]
 pub struct Dataset {
     pub shards: Shards,
     pub rows: usize,
@@ -40,6 +44,10 @@ pub struct Dataset {
     mean_targets: Vec<f64>,
     /// The spread of the numbers to predict; 1 for classes, or if there is none.
     pub target_deviation: f64,
+    pub lowest_target: f64,
+    pub highest_target: f64,
+    /// The sums of its features' products, once a solver has needed them.
+    pub products: Arc<OnceLock<Result<Products>>>,
 }
 
 impl Dataset {
@@ -75,6 +83,9 @@ impl Dataset {
             total_squared_weight: 0.0,
             mean_targets: Vec::new(),
             target_deviation: 1.0,
+            lowest_target: f64::MAX,
+            highest_target: f64::MIN,
+            products: Arc::default(),
         };
         data.summarise()?;
         if data.counted_rows == 0 {
@@ -106,6 +117,8 @@ impl Dataset {
                 self.squared_radius = self.squared_radius.max(squared_norm.into());
                 total_squared_norm += f64::from(squared_norm);
                 if is_number {
+                    self.lowest_target = self.lowest_target.min(target.number());
+                    self.highest_target = self.highest_target.max(target.number());
                     let offset = target.number() - origin;
                     sum += weight * offset;
                     squares += weight * offset * offset;
@@ -128,6 +141,63 @@ impl Dataset {
             self.mean_targets = of_planes.iter().map(mean_sign).collect();
         }
         Ok(())
+    }
+
+    /// The same rows, but for no weight in those that are marked. Its figures stay those of all.
+    pub fn without(&self, is_left_out: Vec<bool>) -> Self {
+        Self { shards: self.shards.without(is_left_out), ..self.clone() }
+    }
+
+    pub fn mean_target(&self) -> f64 {
+        self.mean_targets[0]
+    }
+
+    /// A loss, with the size that suits these targets.
+    pub fn suit(&self, loss: Loss) -> Result<Loss> {
+        let problem = match loss {
+            _ if !self.head.is_number() && !loss.can_classify() => "is for regression",
+            _ if self.head.is_number() && !loss.can_regress() => "is for classes",
+            Loss::Gamma if self.lowest_target <= 0.0 => "needs targets above zero",
+            _ if loss.has_log_link() && (self.lowest_target < 0.0 || self.mean_target() <= 0.0) => {
+                "needs targets that are never negative, and not all zero"
+            }
+            Loss::Poisson(_) => return Ok(Loss::Poisson(self.mean_target())),
+            Loss::Tweedie(_) => return Ok(Loss::Tweedie(self.mean_target())),
+            Loss::Huber(0.0) => return Ok(Loss::Huber(self.usual_huber_threshold()?)),
+            _ => return Ok(loss),
+        };
+        refuse!(Invalid::field("loss", format!("{problem}; choose another")))
+    }
+
+    /// A quarter of the distance between the quartiles, which no wild target can stretch.
+    fn usual_huber_threshold(&self) -> Result<f64> {
+        let mut targets = Vec::new();
+        self.sample(|example| targets.push(example.target.number()))?;
+        let spread = quantile(&targets, 0.75) - quantile(&targets, 0.25);
+        Ok(0.25 * if spread > 0.0 { spread } else { self.target_deviation })
+    }
+
+    /// About how large a loss's gradients are before any training.
+    pub fn error_scale(&self, loss: Loss) -> f64 {
+        match loss {
+            Loss::Huber(threshold) => threshold.min(self.target_deviation),
+            _ if loss.has_log_link() => (self.target_deviation / self.mean_target()).min(1.0),
+            _ => self.target_deviation,
+        }
+    }
+
+    /// That of planes that are trained on it. With `is_guarded`, targets that are never negative are
+    /// never predicted so.
+    pub fn head_for(&self, is_softmax: bool, loss: Option<Loss>, is_guarded: bool) -> Head {
+        if !self.head.is_number() {
+            self.head.with(if is_softmax { Multiclass::Softmax } else { Multiclass::OneVsRest })
+        } else if loss.is_some_and(Loss::has_log_link) {
+            Head::Number(Link::log(self.highest_target))
+        } else if is_guarded && self.lowest_target >= 0.0 {
+            Head::Number(Link::NonNegative)
+        } else {
+            Head::Number(Link::Identity)
+        }
     }
 
     /// How much memory one copy of the weights takes.
@@ -174,6 +244,7 @@ impl Dataset {
             *bias = match loss {
                 Loss::Log if is_softmax => libm::log(positives / 2.0),
                 Loss::Log => libm::log(positives / negatives),
+                _ if loss.has_log_link() => libm::log(mean),
                 _ => mean,
             };
         }

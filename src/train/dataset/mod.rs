@@ -7,5 +7,5 @@ mod shards;
 mod spill;
 
 pub use budget::{MakeRoom, MemoryBudget, Reservation, Shortage};
-pub use encoded::Dataset;
+pub use encoded::{Dataset, Products};
 pub use shard::{Encoding, Example, Examples, Shard};

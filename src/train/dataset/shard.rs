@@ -1,8 +1,6 @@
 //! Some neighbouring encoded rows, with what is to be learned from each.
 
-use std::ops::RangeInclusive;
-
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use bytemuck::{Pod, Zeroable};
 use hashbrown::HashMap;
@@ -135,6 +133,8 @@ pub struct Examples<'a> {
     pub(super) rows: Range<usize>,
     /// The first one's position in the dataset.
     pub(super) position: usize,
+    /// By position. It may be empty.
+    pub(super) is_left_out: &'a [bool],
 }
 
 impl<'a> Examples<'a> {
@@ -157,6 +157,7 @@ impl<'a> Iterator for Examples<'a> {
         let row = self.rows.next()?;
         let position = self.position as u32;
         let Annotation { target, weight, squared_norm } = self.shard.annotations[row];
+        let weight = if self.is_left_out.get(self.position) == Some(&true) { 0.0 } else { weight };
         self.position += 1;
         Some(Example { row: self.shard.features.row(row), target, weight, squared_norm, position })
     }

@@ -2,7 +2,7 @@
 //! same rows in the same order either way.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
@@ -16,12 +16,15 @@ use crate::error::Result;
 /// Rows from disk are encoded and scanned about this many values at a time.
 const PIECE_VALUES: usize = 1 << 17;
 
+#[derive(Clone)]
 pub struct Shards {
     /// `None` for one on disk.
-    shards: Vec<Option<Resident>>,
+    shards: Vec<Option<Arc<Resident>>>,
     /// How many rows each has, but for the last.
     shard_rows: usize,
-    spill: OnceLock<Result<Spill>>,
+    spill: Arc<OnceLock<Result<Spill>>>,
+    /// The rows that are to have no weight, if there are any.
+    is_left_out: Vec<bool>,
     rows: usize,
     dense_width: usize,
     /// How many values the rows hold.
@@ -45,7 +48,8 @@ impl Shards {
         let mut all = Self {
             shards: Vec::new(),
             shard_rows,
-            spill: OnceLock::new(),
+            spill: Arc::default(),
+            is_left_out: Vec::new(),
             rows,
             dense_width,
             values: 0,
@@ -58,7 +62,7 @@ impl Shards {
         for shard in shards {
             let (resident, values) = shard?;
             all.values += values;
-            all.shards.push(resident);
+            all.shards.push(resident.map(Arc::new));
         }
         Ok(all)
     }
@@ -109,6 +113,10 @@ impl Shards {
         Ok((reservation.map(|reservation| Resident { shard, _reservation: reservation }), values))
     }
 
+    pub fn without(&self, is_left_out: Vec<bool>) -> Self {
+        Self { is_left_out, ..self.clone() }
+    }
+
     fn spill(&self) -> Option<&Spill> {
         self.spill.get()?.as_ref().ok()
     }
@@ -152,7 +160,12 @@ impl Shards {
                     (buffer, buffered - run.len())
                 }
             };
-            Examples { shard, rows: start..start + run.len(), position: run.start }
+            Examples {
+                shard,
+                rows: start..start + run.len(),
+                position: run.start,
+                is_left_out: &self.is_left_out,
+            }
         }))
     }
 

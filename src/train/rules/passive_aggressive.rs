@@ -26,7 +26,7 @@ impl Parameters for PassiveAggressiveParameters {
     const REGRESSES: bool = true;
 
     fn take(settings: &mut Settings) -> Result<Self, Invalid> {
-        if matches!(settings.loss, Some(Loss::Log | Loss::Squared)) {
+        if !matches!(settings.loss, None | Some(Loss::Hinge | Loss::SquaredHinge)) {
             return Err(Invalid::field(
                 "loss",
                 "must be hinge for PA-I or squared hinge for PA-II",

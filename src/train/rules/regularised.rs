@@ -12,6 +12,8 @@ use crate::train::{Goal, Loss, NonNegative, Positive, Problem, Settings, solver}
 pub struct SolverParameters {
     pub l2: Option<Positive>,
     pub tolerance: Option<NonNegative>,
+    /// Only `ridge` and `auto` have a choice of it.
+    pub loss: Option<Loss>,
 }
 
 impl SolverParameters {
@@ -21,18 +23,29 @@ impl SolverParameters {
             return Err(Invalid::field("l2", problem));
         }
         let l2 = Positive::parse("l2", settings.l2.take())?;
-        Ok(Self { l2, tolerance: settings.take_tolerance()? })
+        Ok(Self { l2, tolerance: settings.take_tolerance()?, loss: None })
+    }
+
+    fn take_with_loss(settings: &mut Settings) -> Result<Self, Invalid> {
+        let loss = settings.take_loss()?;
+        if loss.is_some_and(|loss| !loss.can_regress()) {
+            let problem = "must be squared, huber, poisson, gamma or tweedie; for another, name logistic, svm or sgd";
+            return Err(Invalid::field("loss", problem));
+        }
+        Ok(Self { loss, ..Self::take(settings)? })
     }
 
     fn settings(&self) -> Settings {
         Settings {
             l2: self.l2.map(Positive::get),
             tolerance: self.tolerance.map(NonNegative::get),
-            ..Settings::default()
+            ..Settings::of_loss(self.loss)
         }
     }
 
     fn plan<'a>(&mut self, setup: Setup<'a, '_>, loss: Loss) -> Result<Plan<'a>> {
+        let loss = setup.data.suit(self.loss.unwrap_or(loss))?;
+        self.loss = self.loss.and(Some(loss));
         let l2 = self.l2.get_or_insert(Positive(1.0)).get();
         let tolerance = self.tolerance.get_or_insert(NonNegative(1e-4)).get();
         let problem = Problem { loss, is_softmax: setup.is_softmax, l2, tolerance };
@@ -43,7 +56,7 @@ impl SolverParameters {
 
 /// For the solvers that have no other settings.
 macro_rules! solver_parameters {
-    ($name:ident, $loss:expr, regresses: $regresses:literal) => {
+    ($name:ident, $loss:expr, $take:ident, regresses: $regresses:literal) => {
         #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
         pub struct $name(pub SolverParameters);
 
@@ -52,7 +65,7 @@ macro_rules! solver_parameters {
             const IS_SOLVER: bool = true;
 
             fn take(settings: &mut Settings) -> Result<Self, Invalid> {
-                SolverParameters::take(settings).map(Self)
+                SolverParameters::$take(settings).map(Self)
             }
 
             fn settings(&self) -> Settings {
@@ -66,8 +79,8 @@ macro_rules! solver_parameters {
     };
 }
 
-solver_parameters!(SvmParameters, Loss::SquaredHinge, regresses: false);
-solver_parameters!(RidgeParameters, Loss::Squared, regresses: true);
+solver_parameters!(SvmParameters, Loss::SquaredHinge, take, regresses: false);
+solver_parameters!(RidgeParameters, Loss::Squared, take_with_loss, regresses: true);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LogisticParameters {
@@ -108,7 +121,8 @@ impl Parameters for AutoParameters {
     const IS_SOLVER: bool = true;
 
     fn take(settings: &mut Settings) -> Result<Self, Invalid> {
-        LogisticParameters::take(settings).map(Self)
+        let solver = SolverParameters::take_with_loss(settings)?;
+        Ok(Self(LogisticParameters { solver, one_vs_rest: settings.one_vs_rest.take() }))
     }
 
     fn settings(&self) -> Settings {

@@ -1,7 +1,7 @@
 //! What an algorithm must provide, and what it is given.
 
 use crate::error::{Invalid, Result};
-use crate::model::Planes;
+use crate::model::{Link, Planes};
 use crate::train::online::Online;
 use crate::train::rule::Rule;
 use crate::train::trainer::{Average, Plan};
@@ -33,6 +33,8 @@ pub struct Setup<'a, 's> {
     pub is_softmax: bool,
     /// If the spec gives one.
     pub start: Option<Planes>,
+    /// That of the version that it starts from.
+    pub start_link: Link,
     pub schedule: &'s mut Schedule,
     pub budget: &'a MemoryBudget,
     pub observer: &'a dyn Observer,

@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use super::{Parameters, Setup};
-use crate::error::{Invalid, Result, refuse};
+use crate::error::{Invalid, Result};
 use crate::train::online::Online;
 use crate::train::rates::Descent;
 use crate::train::rule::{GradientDescent, SoftmaxDescent};
@@ -39,7 +39,7 @@ impl Parameters for SgdParameters {
             return Err(Invalid::field("one_vs_rest", problem));
         }
         Ok(Self {
-            loss: settings.loss.take(),
+            loss: settings.take_loss()?,
             learning_rate: settings.take_learning_rate()?,
             adaptive: settings.adaptive.take(),
             l1: NonNegative::parse("l1", settings.l1.take())?,
@@ -51,14 +51,13 @@ impl Parameters for SgdParameters {
 
     fn settings(&self) -> Settings {
         Settings {
-            loss: self.loss,
             learning_rate: self.learning_rate.map(Positive::get),
             adaptive: self.adaptive,
             l1: self.l1.map(NonNegative::get),
             l2: self.l2.map(NonNegative::get),
             tolerance: self.tolerance.map(NonNegative::get),
             one_vs_rest: self.one_vs_rest,
-            ..Settings::default()
+            ..Settings::of_loss(self.loss)
         }
     }
 
@@ -67,18 +66,21 @@ impl Parameters for SgdParameters {
     }
 
     fn plan<'a>(&mut self, setup: Setup<'a, '_>) -> Result<Plan<'a>> {
-        let Setup { data, is_softmax, start, schedule, .. } = setup;
-        let default_loss = if data.head.is_number() { Loss::Squared } else { Loss::Log };
-        let loss = *self.loss.get_or_insert(default_loss);
-        if data.head.is_number() && loss != Loss::Squared {
-            refuse!(Invalid::field("loss", "must be squared for regression"));
-        }
+        let Setup { data, is_softmax, start, start_link, schedule, .. } = setup;
+        let default_loss = if start_link.is_log() {
+            Loss::Poisson(1.0)
+        } else if data.head.is_number() {
+            Loss::Squared
+        } else {
+            Loss::Log
+        };
+        let loss = *self.loss.insert(data.suit(self.loss.unwrap_or(default_loss))?);
         let descent = self.descent(data, loss);
         if schedule.max_epochs.is_none() {
             schedule.patience = schedule.patience.or(NonZeroU32::new(5));
         }
 
-        let target_variance = data.target_deviation * data.target_deviation;
+        let target_variance = data.error_scale(loss) * data.error_scale(loss);
         let mut highest_loss =
             100.0 * data.total_weight * data.head.planes() as f64 * target_variance;
         let mut squares = None;
@@ -111,7 +113,7 @@ impl SgdParameters {
         let is_adaptive = *self.adaptive.get_or_insert(true);
         let default_rate = if is_adaptive {
             // It is how far a weight first moves, so it follows the scales of row and target.
-            data.target_deviation / (loss.curvature() * data.mean_squared_norm.max(1.0)).sqrt()
+            data.error_scale(loss) / (loss.curvature() * data.mean_squared_norm.max(1.0)).sqrt()
         } else {
             0.25 / (loss.curvature() * data.largest_weight * (data.squared_radius + 1.0))
         };

@@ -131,11 +131,11 @@ impl PlaneRule for Coordinate {
                 let new_size = size + (2.0 * shortfall - size) / (1.0 + 2.0 * sensitivity);
                 (new_size.max(0.0) * target, loss.value + size * (0.25 * size - shortfall))
             }
-            Loss::Squared => (old + residual / (1.0 + sensitivity), 0.5 * residual * residual),
             Loss::Log => {
                 let curvature = greatest_curvature(loss.gradient.abs(), old.abs());
                 (old + residual / (1.0 + sensitivity * curvature), residual * residual / curvature)
             }
+            _ => (old + residual / (1.0 + sensitivity), 0.5 * residual * residual),
         };
         let step = self.set(dual, new, example);
         let weight = f64::from(example.weight);

@@ -1,9 +1,10 @@
 //! L-BFGS (Liu and Nocedal, 1989): gradient descent that learns the objective's curvature from its
-//! last few steps, starting from a diagonal preconditioner.
+//! last few steps, starting from a preconditioner.
 
 use std::collections::VecDeque;
 
 use super::Problem;
+use super::preconditioner::Preconditioner;
 use crate::error::Result;
 use crate::model::Planes;
 use crate::train::full_batch::{Pass, pass_copies, sum_steps};
@@ -14,6 +15,8 @@ use crate::train::{Dataset, MemoryBudget, Observer, Random, Reservation};
 
 /// It has converged when this many iterations together gain less than the tolerance allows.
 const WINDOW: usize = 8;
+/// The whole matrix of curvatures makes progress steadier.
+const STEADY_WINDOW: usize = 3;
 
 pub struct Lbfgs<'a> {
     problem: Problem,
@@ -21,8 +24,7 @@ pub struct Lbfgs<'a> {
     planes: Planes,
     /// At `planes`; `None` before the first epoch.
     current: Option<Gradient>,
-    /// One over each weight's curvature.
-    preconditioner: Planes,
+    preconditioner: Preconditioner,
     /// Newest first.
     history: VecDeque<Correction>,
     objectives: Vec<f64>,
@@ -53,7 +55,8 @@ impl<'a> Lbfgs<'a> {
         // A line search has the planes, the gradient, the preconditioner, a direction and a trial.
         let history = history_length(data.weight_bytes() / size_of::<f32>());
         let copies = 5 + 2 * history + pass_copies(data);
-        let _reservation = budget.reserve(copies * data.weight_bytes())?;
+        let _reservation =
+            budget.reserve(copies * data.weight_bytes() + Preconditioner::bytes(data))?;
         let planes = match near {
             Some(planes) => planes.clone(),
             None => data.constant_planes(problem.loss, problem.is_softmax),
@@ -63,7 +66,7 @@ impl<'a> Lbfgs<'a> {
             data,
             planes,
             current: None,
-            preconditioner: preconditioner(problem, data)?,
+            preconditioner: Preconditioner::new(problem, data)?,
             history: VecDeque::new(),
             objectives: Vec::new(),
             is_solved: false,
@@ -96,11 +99,11 @@ impl<'a> Lbfgs<'a> {
         let scale = match self.history.front() {
             Some(Correction { gradient_change, product, .. }) => {
                 product
-                    / gradient_change.dot(&gradient_change.clone().times(1.0, &self.preconditioner))
+                    / gradient_change.dot(&self.preconditioner.apply(1.0, gradient_change.clone()))
             }
-            None => self.data.rows as f64 / (self.data.values + self.data.rows) as f64,
+            None => self.preconditioner.first_scale(self.data),
         };
-        direction = direction.times(scale, &self.preconditioner);
+        direction = self.preconditioner.apply(scale, direction);
         for (correction, alpha) in self.history.iter().zip(alphas).rev() {
             let beta = correction.gradient_change.dot(&direction) / correction.product;
             direction.add_scaled(alpha - beta, &correction.step);
@@ -152,7 +155,9 @@ impl<'a> Lbfgs<'a> {
             return true;
         }
         // Progress slows as it goes, so the longer it has taken, the further back it looks.
-        gain_over(WINDOW.max(iterations / 4)).is_some_and(|gain| gain <= negligible)
+        let is_steady = matches!(self.preconditioner, Preconditioner::Factor(_));
+        let window = if is_steady { STEADY_WINDOW } else { WINDOW };
+        gain_over(window.max(iterations / 4)).is_some_and(|gain| gain <= negligible)
     }
 }
 
@@ -195,18 +200,4 @@ impl Trainer for Lbfgs<'_> {
 
 fn history_length(weights: usize) -> usize {
     ((1 << 25) / weights.max(1)).clamp(3, 10)
-}
-
-fn preconditioner(problem: Problem, data: &Dataset) -> Result<Planes> {
-    // Without the factor, rare features that overlap would all overshoot together.
-    let mut planes = data.curvatures(problem.loss, 10.0 * problem.l2)?;
-    for curvature in planes.matrix.flat_mut() {
-        if *curvature > 0.0 {
-            *curvature = curvature.recip();
-        }
-    }
-    for curvature in &mut planes.biases {
-        *curvature = curvature.recip();
-    }
-    Ok(planes)
 }

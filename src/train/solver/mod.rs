@@ -3,7 +3,8 @@
 mod choice;
 mod dual;
 mod lbfgs;
+mod preconditioner;
 mod problem;
 
-pub use choice::solver;
+pub use choice::{Solution, solve, solver};
 pub use problem::Problem;

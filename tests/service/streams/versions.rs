@@ -53,6 +53,8 @@ fn specs(task: Task) -> Vec<Value> {
     let pairs = json!([{"first": "age", "second": "job"}]);
     specs.extend([
         json!({}),
+        json!({"conditions": 16}),
+        standard("SGD", json!({"conditions": 8, "maxEpochs": 10})),
         raw("RIDGE", json!({})),
         standard("RIDGE", json!({"bins": 16, "ngrams": true, "pairs": pairs, "l2": 30})),
         standard("SGD", json!({"validationFraction": 0.2})),
@@ -70,6 +72,12 @@ fn specs(task: Task) -> Vec<Value> {
             standard("SVM", json!({"classWeights": {"rare": 5}})),
             standard("PERCEPTRON", json!({"balanceClasses": true, "maxEpochs": 40})),
         ]);
+    }
+    if task != Task::ThreeClasses {
+        specs.push(json!({"conditions": 16, "monotone": {"age": "DIRECTION_UP"}}));
+    }
+    if task == Task::Regression {
+        specs.push(standard("RIDGE", json!({"loss": "LOSS_HUBER"})));
     }
     if task == Task::TwoClasses {
         specs.extend([

@@ -28,6 +28,9 @@ def training_spec(settings: dict[str, Any]) -> Message:
             value = spell(value)
         elif name == "class_weights":
             value = {spell(label): weight for label, weight in value.items()}
+        elif name == "monotone":
+            directions = field.message_type.fields_by_name["value"].enum_type
+            value = {column: enum_name(directions, name, way) for column, way in value.items()}
         elif name == "pairs":
             value = [p if isinstance(p, dict) else {"first": p[0], "second": p[1]} for p in value]
         fields[name] = plain(value)

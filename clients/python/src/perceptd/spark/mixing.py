@@ -25,6 +25,14 @@ FEATURE_SETTINGS = {
     "bins",
     "ngrams",
     "pairs",
+    "exact_columns",
+    "date_columns",
+    "day_first",
+    "robust",
+    "hold_targets",
+    "conditions",
+    "interactions",
+    "vector_lengths",
 }
 
 
