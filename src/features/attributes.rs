@@ -1,6 +1,7 @@
 //! Finds what trees could test in an encoder's columns, and cuts each number into bins.
 
 use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::Encoder;
 use super::blocks::{Attribute, Binning, Block, MOST_BINS, Measure};
@@ -56,29 +57,61 @@ pub fn fit_attributes(samples: &dyn Samples, encoder: &Encoder) -> Result<Vec<At
     if attributes.is_empty() {
         return Ok(attributes);
     }
-    let mut sampled = vec![Vec::new(); attributes.len()];
-    let stride = samples.rows().div_ceil(SAMPLED_ROWS.min((1 << 23) / attributes.len()));
-    let mut earlier_rows = 0usize;
+    let mut surveys = vec![Survey::default(); attributes.len()];
+    let stride = samples.rows().div_ceil(SAMPLED_ROWS.min((1 << 23) / attributes.len())) as u64;
+    let (mut earlier_rows, mut numbers) = (0u64, Vec::new());
     samples.scan(0..samples.rows(), &mut |batch| {
-        let first = earlier_rows.next_multiple_of(stride) - earlier_rows;
-        for (attribute, numbers) in attributes.iter().zip(&mut sampled) {
+        // Evenly spaced rows could all have the same hour or month.
+        let is_sampled = |&row: &usize| {
+            xxh3_64(&(earlier_rows + row as u64).to_le_bytes()).is_multiple_of(stride)
+        };
+        let rows: Vec<_> = (0..batch.rows()).filter(is_sampled).collect();
+        for (attribute, survey) in attributes.iter().zip(&mut surveys) {
             let Binning::Edges { measure, .. } = attribute.binning else { continue };
             let values = attribute.values(batch);
-            for row in (first..batch.rows()).step_by(stride) {
-                let mut number = [f64::NAN];
-                measure.read(values, row..row + 1, &mut number);
-                numbers.extend(number.into_iter().filter(|number| !number.is_nan()));
+            numbers.clear();
+            numbers.resize(batch.rows(), f64::NAN);
+            if let Measure::Date { .. } = measure {
+                // Dates are slow to read.
+                rows.iter()
+                    .for_each(|&row| measure.read(values, row..row + 1, &mut numbers[row..]));
+            } else {
+                measure.read(values, 0..batch.rows(), &mut numbers);
             }
+            survey.add(&numbers, &rows);
         }
-        earlier_rows += batch.rows();
+        earlier_rows += batch.rows() as u64;
         Ok(())
     })?;
-    attributes.par_iter_mut().zip(sampled).for_each(|(attribute, numbers)| {
-        if let Binning::Edges { edges, .. } = &mut attribute.binning {
-            *edges = quantile_edges(numbers);
-        }
-    });
+    attributes.par_iter_mut().zip(surveys).for_each(
+        |(attribute, Survey { mut sample, extremes })| {
+            if let Binning::Edges { edges, .. } = &mut attribute.binning {
+                sample.extend(extremes.into_iter().flatten());
+                *edges = quantile_edges(sample);
+            }
+        },
+    );
     Ok(attributes)
+}
+
+#[derive(Clone, Default)]
+struct Survey {
+    sample: Vec<f64>,
+    /// Of all the rows, so that a flag which is seldom set gets a bin.
+    extremes: Option<[f64; 2]>,
+}
+
+impl Survey {
+    fn add(&mut self, numbers: &[f64], sampled_rows: &[usize]) {
+        self.sample
+            .extend(sampled_rows.iter().map(|&row| numbers[row]).filter(|number| !number.is_nan()));
+        let [mut low, mut high] = self.extremes.unwrap_or([f64::INFINITY, f64::NEG_INFINITY]);
+        for &number in numbers {
+            low = if number < low { number } else { low };
+            high = if number > high { number } else { high };
+        }
+        self.extremes = (low <= high).then_some([low, high]);
+    }
 }
 
 /// Bins of about equal shares of the rows, but for a number that has a bin's share by itself.

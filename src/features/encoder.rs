@@ -434,6 +434,16 @@ impl Encoder {
         self.blocks[block].scaling(id)
     }
 
+    /// The value of a feature that users know as 1. A condition's is less, for the sake of training.
+    pub fn unit(&self, number: usize) -> f64 {
+        match self.conditions() {
+            Some((first, all)) if (first..first + all.len()).contains(&number) => {
+                all.value().into()
+            }
+            _ => 1.0,
+        }
+    }
+
     /// The block that a feature belongs to.
     pub fn block_of(&self, number: usize) -> &Block {
         &self.blocks[self.layout.locate(number).block]

@@ -14,8 +14,8 @@ use super::LearnSpec;
 use super::drift::Drift;
 use super::error_scale::ErrorScale;
 use super::preconditioner::{Preconditioner, StandardisedRow};
-use crate::features::OUTLIER_DEVIATIONS;
 use crate::features::blocks::Rescaling;
+use crate::features::{Encoder, OUTLIER_DEVIATIONS};
 use crate::kernel::{AdaGrad, RowBuffer, Widths, vectorised};
 use crate::model::{Head, PlaneSource, Planes, Predictor, Target};
 use crate::train::{
@@ -31,6 +31,8 @@ const OVERLAP: f64 = 16.0;
 /// over the loss's curvature.
 const FLOOR_RATE: f64 = 3e-4;
 const MOVED_RATE: f64 = 0.02;
+/// What the conditions get back while the errors are far above the usual.
+const CONDITIONS_RATE: f64 = 3e-3;
 /// What every rate is multiplied by while the errors are far above the usual.
 const JUMP_BOOST: f64 = 4.0;
 /// A row's weight counts as at most this many times the usual.
@@ -252,7 +254,7 @@ impl Optimiser {
         self.fit_slope(fitted, Lesson { weight: lesson.weight * trust, ..lesson });
 
         let Fitted { predictor, objective, support } = fitted;
-        let Predictor { head, planes, gain, .. } = predictor;
+        let Predictor { encoder, head, planes, gain, .. } = predictor;
         let loss = objective.loss;
         let squared_norm = standardised.squared_norm + 1.0;
         let gradients = &mut steps.biases;
@@ -304,7 +306,7 @@ impl Optimiser {
         }
 
         if self.preconditioner.is_window_full() {
-            self.end_window(lesson.features, loss);
+            self.end_window(lesson.features, encoder, loss);
         }
     }
 
@@ -318,10 +320,21 @@ impl Optimiser {
     }
 
     /// Raises the rates of the biases and of columns that have moved, as far as the errors call for.
-    fn end_window(&mut self, last_row: &RowBuffer, loss: Loss) {
+    fn end_window(&mut self, last_row: &RowBuffer, encoder: &Encoder, loss: Loss) {
         let agreement = self.drift.end_window();
         let moved_squares = squares_at_rate((0.25 * agreement).clamp(FLOOR_RATE, MOVED_RATE), loss);
         let moved = self.preconditioner.end_window(last_row.row(0));
+        // A change in how columns act together can only be followed by the conditions.
+        if let Some((first, conditions)) =
+            encoder.conditions().filter(|_| self.drift.has_error_jumped)
+        {
+            let most = squares_at_rate(CONDITIONS_RATE, loss) as f32;
+            let start = self.squares.matrix.offset(0, first);
+            let leaves = conditions.len() * self.squares.matrix.vectors();
+            self.squares.matrix.flat_mut()[start..][..leaves]
+                .iter_mut()
+                .for_each(|squares| *squares = squares.min(most));
+        }
         for plane in 0..self.squares.count() {
             for &feature in &moved {
                 let squares = self.squares.weight_mut(plane, feature);

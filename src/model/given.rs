@@ -115,7 +115,8 @@ pub fn given_planes(
             refuse!(invalid(format!("hold {value:e}; send finite numbers within ±3.4e38")));
         }
         for (&number, &weight) in numbers.iter().zip(weights) {
-            *planes.weight_mut(plane, number) = weight as f32;
+            *planes.weight_mut(plane, number) =
+                (weight / encoder.unit(number)).clamp(f32::MIN.into(), f32::MAX.into()) as f32;
         }
         planes.biases[plane] = *bias;
     }

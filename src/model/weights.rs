@@ -27,7 +27,7 @@ pub struct PlaneCurve {
 pub fn weights(predictor: &Predictor, numbers: &[usize], units: Units) -> Vec<Plane> {
     let Predictor { encoder, head, planes, gain, .. } = predictor;
     let scaling = |number| match units {
-        Units::Encoded => Affine::IDENTITY,
+        Units::Encoded => Affine { offset: 0.0, factor: encoder.unit(number) },
         Units::Original => encoder.scaling(number),
     };
     let centred = encoder.centred_features();
@@ -51,7 +51,7 @@ pub fn strongest(
     count: usize,
     label: Option<&str>,
 ) -> Result<Vec<usize>, Invalid> {
-    let Predictor { head, planes, .. } = predictor;
+    let Predictor { encoder, head, planes, .. } = predictor;
     let mut favoured = None;
     if let Some(label) = label {
         let Some(class) = head.position(label) else {
@@ -62,7 +62,7 @@ pub fn strongest(
     }
     let mut strengths = Vec::new();
     for number in 0..planes.features() {
-        let weight = |plane| f64::from(planes.weight(plane, number));
+        let weight = |plane| encoder.unit(number) * f64::from(planes.weight(plane, number));
         let strength = match favoured {
             Some((plane, sign)) => sign * weight(plane),
             None => (0..planes.count()).map(|plane| weight(plane).abs()).fold(0.0, f64::max),

@@ -14,12 +14,11 @@ use crate::data::{Limits, Samples, Truth};
 use crate::error::Result;
 use crate::features::{Encoder, FeatureSpec, fit_attributes};
 use crate::model::{Head, Planes, Predictor, Target, check_size};
-use crate::train::{
-    BoostSettings, BoostingProblem, Dataset, Loss, Monotone, Problem, Scale, Table, Trial,
-};
+use crate::train::{BoostSettings, BoostingProblem, Dataset, Loss, Problem, Scale, Table, Trial};
 
-/// A leaf has a weight for each class, and a round visits each class of each row.
+/// A round visits each class of each row. Past this many classes, their number is limited too.
 const MOST_CLASSES: usize = 100;
+const MOST_SCORES: usize = 1 << 25;
 /// How many weights the conditions may take, if a search decides.
 const MOST_WEIGHTS: usize = 1 << 22;
 /// They are kept if they lead by this many standard errors.
@@ -51,8 +50,8 @@ pub fn boost(lines: Lines, spec: &Spec, workspace: Workspace) -> Result<Option<B
     let loss = if head.is_number() { problem.loss } else { Loss::Log };
     let scale = Scale::of(data, loss);
     let _scores = workspace.budget.reserve(data.rows * head.planes() * size_of::<f32>())?;
-    let (monotone, folds) = (Monotone::of(encoder, features), &table.folds[..data.rows]);
-    let solved = Solved { data, problem, planes: &predictor.planes, monotone };
+    let (solved, folds) =
+        (Solved { data, problem, planes: &predictor.planes }, &table.folds[..data.rows]);
     let baseline = Baseline::new(
         solved.out_of_fold_scores(folds, scale, seed, workspace)?,
         predictor,
@@ -69,6 +68,7 @@ pub fn boost(lines: Lines, spec: &Spec, workspace: Workspace) -> Result<Option<B
         loss,
         scale,
         settings,
+        class_weights: &data.class_weights,
         monotone: &features.monotone,
     };
     let schedule =
@@ -116,6 +116,10 @@ pub fn boost(lines: Lines, spec: &Spec, workspace: Workspace) -> Result<Option<B
     Ok(planes.is_finite().then_some(Boosted { encoder, planes, rounds, held_out }))
 }
 
+pub fn are_affordable(rows: usize, head: &Head) -> bool {
+    head.planes() <= MOST_CLASSES || rows * head.planes() <= MOST_SCORES
+}
+
 /// How many conditions can be added.
 fn room(encoder: &Encoder, head: &Head, limits: &Limits) -> usize {
     let features = limits.features.most().min(limits.weights.most() / head.planes());
@@ -157,6 +161,7 @@ pub fn as_features(
         loss,
         scale,
         settings,
+        class_weights: &data.class_weights,
         monotone: &features.monotone,
     };
     let rounds = features.conditions.unwrap_or(0);
@@ -175,7 +180,7 @@ fn table(
     seed: u64,
     workspace: Workspace,
 ) -> Result<Option<Table>> {
-    if data.head.planes() > MOST_CLASSES {
+    if !are_affordable(data.rows, &data.head) {
         return Ok(None);
     }
     workspace.observer.begin_pass(None);

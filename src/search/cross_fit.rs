@@ -9,7 +9,7 @@ use super::workspace::{Quiet, Workspace};
 use crate::error::Result;
 use crate::kernel::vectorised;
 use crate::model::{Planes, Scorer};
-use crate::train::{Dataset, Monotone, Problem, Scale, solve};
+use crate::train::{Dataset, Problem, Scale, solve};
 
 /// The folds are joined into this many parts, and each is left out in turn.
 const PARTS: u8 = 4;
@@ -19,7 +19,6 @@ pub struct Solved<'a> {
     pub data: &'a Dataset,
     pub problem: Problem,
     pub planes: &'a Planes,
-    pub monotone: Monotone,
 }
 
 impl Solved<'_> {
@@ -33,12 +32,12 @@ impl Solved<'_> {
     ) -> Result<Vec<f32>> {
         let (data, observer) = (self.data, &Quiet(observer));
         let _planes = budget.reserve(usize::from(PARTS) * (data.weight_bytes() + data.rows))?;
+        // Under a heavy penalty, what a row has taught the solution is too slight for a solver to
+        // notice, but calibration would magnify it.
+        let near = Some(self.planes).filter(|_| self.problem.l2 <= data.mean_weight());
         let fit = |part: u8| {
             let rest = data.without(folds.iter().map(|fold| fold % PARTS == part).collect());
-            let mut planes =
-                solve(self.problem, &rest, Some(self.planes), seed, budget, observer)?.planes;
-            self.monotone.project(&mut planes);
-            Ok(planes)
+            Ok(solve(self.problem, &rest, near, seed, budget, observer)?.planes)
         };
         let run_length = if budget.is_frugal { PARTS.into() } else { 1 };
         let planes: Vec<_> =

@@ -8,7 +8,7 @@ use super::workspace::Workspace;
 use crate::error::Result;
 use crate::features::blocks::{Conditions, Tree};
 use crate::model::Head;
-use crate::train::{Booster, BoostingProblem, FOLDS, Loss, Observer, Random, cross_entropy};
+use crate::train::{Booster, BoostingProblem, FOLDS, Loss, Observer, Random};
 
 /// The boosters are validated together, after this many rounds.
 const ROUNDS_BETWEEN_CHECKS: u32 = 8;
@@ -168,22 +168,22 @@ fn advance(
     Ok(Check { rounds, loss: losses.iter().sum(), scores })
 }
 
-/// The log loss, or the squared error.
+/// The squared error, or the log loss of probabilities that have had the class weights taken out.
 fn total_loss(problem: &BoostingProblem, rows: &[usize], scores: &[f32]) -> f64 {
-    let BoostingProblem { table, head, scale, .. } = problem;
-    let (mut total, mut logits) = (0.0, Vec::new());
+    let BoostingProblem { table, head, scale, class_weights, .. } = problem;
+    let calibration = class_weights.calibration(1.0);
+    let (mut total, mut wide, mut logs) = (0.0, Vec::new(), Vec::new());
     for (&row, scores) in rows.iter().zip(scores.chunks(head.planes())) {
-        let (score, target) = (scale.widen(scores[0]), table.targets[row]);
-        let loss = match head {
-            Head::Number(link) => Loss::Squared.at(link.number(score), target.number()).value,
-            Head::TwoClasses(_) => Loss::Log.at(score, head.plane_targets().at(0, target)).value,
-            _ => {
-                logits.clear();
-                logits.extend(scores.iter().copied().map(f64::from));
-                cross_entropy(&mut logits, target.class())
-            }
+        let target = table.targets[row];
+        wide.clear();
+        wide.extend(scores.iter().map(|&score| scale.widen(score)));
+        let loss = if let Head::Number(link) = head {
+            Loss::Squared.at(link.number(wide[0]), target.number()).value
+        } else {
+            calibration.log_probabilities(&wide, &mut logs);
+            -logs[target.class()]
         };
-        total += f64::from(table.weights[row]) * loss;
+        total += f64::from(table.weights[row]) / class_weights.of(target) * loss;
     }
     total
 }

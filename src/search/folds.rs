@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::features::Moments;
 use crate::metrics::Metric;
 use crate::model::Planes;
-use crate::train::{Dataset, Monotone, quantile};
+use crate::train::{Dataset, quantile};
 
 /// Neighbouring penalties differ by this factor.
 pub const PENALTY_STEP: f64 = 3.0;
@@ -211,10 +211,9 @@ impl<'a> Folds<'a> {
         let workspace = Workspace { observer, ..self.workspace };
         let unvalidated = || Error::Internal("a fold has no held-out rows".into());
         let fit_fold = |(nth, fold): (usize, &Prepared)| {
-            let mut solution = proposal.solve(&fold.data, near.get(nth), self.seed, workspace)?;
+            let solution = proposal.solve(&fold.data, near.get(nth), self.seed, workspace)?;
             self.work.fetch_add(solution.epochs * epoch_work(&fold.data), Relaxed);
             let rows = fold.held_out.as_ref().ok_or_else(unvalidated)?;
-            Monotone::of(&fold.encoder, &proposal.features).project(&mut solution.planes);
             let held_out =
                 HeldOut::score(rows, &proposal.head(&fold.data), &solution.planes, 1.0, observer)?;
             Ok((solution.planes, held_out))

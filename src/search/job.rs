@@ -101,7 +101,6 @@ pub fn train<S: Samples>(
     algorithm.set_average(outcome.is_averaged);
     spec.algorithm = Some(algorithm);
     let mut predictor = Predictor { gain, ..Predictor::new(encoder.clone(), head, outcome.planes) };
-    Monotone::of(encoder, &spec.features).project(&mut predictor.planes);
     if let Some(rows) = &prepared.held_out {
         held_out = Some(HeldOut::score(rows, &predictor.head, &predictor.planes, gain, observer)?);
     }
@@ -125,6 +124,9 @@ pub fn train<S: Samples>(
         spec.classes.probability_slope =
             held_out.as_ref().and_then(HeldOut::slope).map(Positive::chosen);
     }
+    spec.features
+        .conditions
+        .take_if(|rounds| *rounds > 0 && predictor.encoder.conditions().is_none());
     spec.features =
         FeatureSpec { conditions: spec.features.conditions, ..resolved_features(prepared) };
     spec.schedule.shuffle = Some(spec.schedule.shuffles());

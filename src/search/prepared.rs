@@ -11,7 +11,7 @@ use crate::data::{Batch, Complement, Samples, Summary};
 use crate::error::{Invalid, Result, refuse};
 use crate::features::{self, Encoder, FEATURE_BYTES, FeatureSpec, TermsMet, fit_encoder};
 use crate::model::{Head, Predictor, check_size};
-use crate::train::{ClassWeights, Dataset, Encoding, Reservation};
+use crate::train::{ClassWeights, Dataset, Encoding, Monotone, Reservation};
 
 /// About how much memory a term takes while the terms are being counted.
 const TERM_BYTES: usize = 64;
@@ -144,7 +144,8 @@ impl Prepared {
             encoder = found.map_or(encoder, Arc::new);
             check_size(planes, encoder.feature_count(), &budget.limits)?;
         }
-        let data = encode(&encoder)?;
+        let mut data = encode(&encoder)?;
+        data.monotone = Monotone::of(&encoder, &recipe.features);
         let encoding = Encoding::new(&encoder, &recipe.head, &recipe.class_weights).only_to_score();
         let held_out = held_out.map(|rows| Dataset::encode(rows, &encoding, budget)).transpose()?;
         drop(encoding);

@@ -1,9 +1,9 @@
 //! From plain features, tries n-grams, the length of each wide vector, curves, the other losses and
 //! codes, and keeps each change that helps.
 
-use super::Spec;
 use super::folds::{Candidate, Folds, PENALTY_STEP};
 use super::proposal::Proposal;
+use super::{Spec, conditions};
 use crate::data::{Role, Samples, Truth};
 use crate::error::Result;
 use crate::features::MOST_POSITIONS;
@@ -61,6 +61,7 @@ impl<'a> Search<'a> {
             if head.planes() == 1
                 || !asked.algorithm().is_solver()
                 || asked.features.conditions == Some(0)
+                || !conditions::are_affordable(all.rows(), head)
             {
                 self.try_curves()?;
             }
@@ -175,16 +176,15 @@ impl<'a> Search<'a> {
             return Ok(());
         }
         let lowest = lowest_target(all)?;
-        if lowest >= 0.0
-            && self
-                .consider("the Poisson loss", 0.0, |proposal| proposal.loss = Loss::Poisson(1.0))?
-        {
-            let (name, loss) = if lowest > 0.0 {
-                ("the Gamma loss", Loss::Gamma)
-            } else {
-                ("the Tweedie loss", Loss::Tweedie(1.0))
-            };
-            self.consider(name, 0.5, |proposal| proposal.loss = loss)?;
+        let other = if lowest > 0.0 {
+            ("the Gamma loss", Loss::Gamma)
+        } else {
+            ("the Tweedie loss", Loss::Tweedie(1.0))
+        };
+        if lowest >= 0.0 {
+            for (name, loss) in [("the Poisson loss", Loss::Poisson(1.0)), other] {
+                self.consider(name, 0.0, |proposal| proposal.loss = loss)?;
+            }
         }
         Ok(())
     }

@@ -36,7 +36,7 @@ pub use boost::{BoostSettings, Booster, BoostingProblem, FOLDS, Scale, Table};
 pub use dataset::{Dataset, Encoding, Example, MakeRoom, MemoryBudget, Reservation, Shortage};
 pub use driver::{EarlyStopping, Outcome, drive};
 pub use fitted::Fitted;
-pub use loss::{Loss, cross_entropy};
+pub use loss::Loss;
 pub use merge::Merger;
 pub use monotone::Monotone;
 pub use objective::{ClassWeights, Objective};

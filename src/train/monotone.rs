@@ -46,13 +46,20 @@ impl Monotone {
         self.lines.iter().all(|&(feature, _)| feature < features)
     }
 
-    /// Flattens each line that slopes the wrong way.
-    pub fn project(&self, planes: &mut Planes) {
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
+    /// Flattens each line that slopes the wrong way, and returns their features.
+    pub fn project(&self, planes: &mut Planes) -> Vec<usize> {
+        let mut flattened = Vec::new();
         for &(feature, direction) in &self.lines {
             if planes.weight(0, feature) * direction.sign() < 0.0 {
                 planes.fill_feature(feature, 0.0);
+                flattened.push(feature);
             }
         }
+        flattened
     }
 
     /// Each fixed feature of a row, and its weight, for [`restore`](Self::restore).

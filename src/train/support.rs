@@ -15,9 +15,6 @@ const GIVEN_ROWS: f64 = 300.0;
 /// And each sparse one as if this many of those rows had had it.
 const GIVEN_SPARSE_ROWS: f64 = 30.0;
 
-/// A small leaf has been held near its neighbours, and counts this share of all the rows besides its own.
-const NEIGHBOURS_SHARE: f64 = 0.03;
-
 /// Amounts are sums of rows' weights, and count a penalty as the rows that it is worth.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Support {
@@ -70,12 +67,9 @@ impl Support {
         };
         squares.iter_mut().for_each(|sum| *sum = penalty as f32 + stride as f32 * *sum);
         if let Some((first, conditions)) = encoder.conditions() {
-            // All of a row's leaves move together, so each counts its rows as a category would.
+            // A row's leaves have a length of 1 and move together, as one dense feature would.
             squares.truncate(first - data.widths.dense);
-            let rows = |share| {
-                (penalty + (f64::from(share) + NEIGHBOURS_SHARE) * data.total_weight) as f32
-            };
-            squares.extend(conditions.shares().into_iter().map(rows));
+            squares.resize(squares.len() + conditions.len(), support.dense as f32);
         }
         support.set_sparse(squares.into_iter());
         Ok(support)

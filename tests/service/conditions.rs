@@ -60,7 +60,7 @@ fn it_finds_a_condition_names_it_and_states_an_honest_error() {
     let error = rmse(&server, &model, patients(2, 3000));
     let stated = number(&server.model(&model)["serving"]["validationMetrics"]["rmse"]);
     let names =
-        each(&server.call("GetWeights", json!({"model": model, "top": 60}))["features"], "name");
+        each(&server.call("GetWeights", json!({"model": model, "top": 200}))["features"], "name");
 
     assert!(error < 1.5 && (0.85..1.25).contains(&(stated / error)), "{stated} for {error}");
     let joins_both = |name: &Value| {
@@ -241,6 +241,17 @@ fn a_category_of_many_values_neither_leaks_its_targets_nor_hides_an_effect() {
 
     assert!(number(&server.model(&noise)["serving"]["validationMetrics"]["rmse"]) > 0.96);
     assert!(rmse(&server, &noise, orders(2, 0.0)) < 1.03);
+    let tosses =
+        |seed| {
+            classes(
+                Vec::from_iter(orders(seed, 0.0).into_iter().map(|row| {
+                    merged(row.clone(), json!({"target": number(&row["target"]) - 8.0}))
+                })),
+                2,
+            )
+        };
+    let coin = trained(&server, tosses(1), merged(spec, json!({"conditions": 30, "l2": 1e4})));
+    assert!(number(&server.model(&coin)["serving"]["validationMetrics"]["logLoss"]) > 0.685);
     // Without the product of shop and value, 1.5 is the least that can be had.
     assert!(rmse(&server, &real, orders(2, 4.0)) < 1.4);
 }
@@ -268,7 +279,7 @@ fn gaps_dates_sparse_indices_and_text_can_all_be_in_one_model() {
 
     assert!(rmse(&server, &model, visits(2)) < 1.0);
     let names =
-        each(&server.call("GetWeights", json!({"model": model, "top": 300}))["features"], "name");
+        each(&server.call("GetWeights", json!({"model": model, "top": 2000}))["features"], "name");
     assert_mentions(
         &names.to_string(),
         &["day: weekday > Friday", "age is missing", "sparse[1] > 0.5", "word: cross"],
@@ -335,4 +346,86 @@ fn boosting_tells_of_its_progress_and_can_be_cancelled() {
     server.call("CancelJob", json!({"id": job}));
 
     assert_eq!(server.wait(&job).job["state"], "JOB_STATE_CANCELLED");
+}
+
+#[test]
+fn rows_in_a_cycle_and_a_flag_that_is_seldom_set_can_still_be_tested() {
+    let server = Server::start();
+    let shifts = |seed| {
+        let mut nth = 0;
+        uniform(seed, 16_384, 1, |x, _| {
+            nth += 1;
+            let (is_night, is_holiday) = (nth % 2 == 0, nth % 600 == 7);
+            let slope = if is_holiday {
+                30.0
+            } else if is_night {
+                -1.0
+            } else {
+                1.0
+            };
+            json!({"fields": {"night": i32::from(is_night), "holiday": i32::from(is_holiday)}, "target": slope * x[0]})
+        })
+    };
+
+    let model = trained(&server, shifts(1), json!({"holdTargets": false}));
+
+    assert!(rmse(&server, &model, shifts(2)) < 0.35);
+}
+
+#[test]
+fn very_many_classes_or_one_very_rare_one_still_get_conditions() {
+    let server = Server::start();
+    let mut rare = uniform(1, 2000, 2, |x, _| json!({"label": (x[0] * x[1] > 0.0).to_string()}));
+    rare[9]["label"] = json!("rare");
+    let cells = uniform(
+        1,
+        4000,
+        2,
+        |x, _| json!({"label": format!("{:.0} {:.0}", 5.0 * x[0].abs() + 0.5, 11.0 * x[1])}),
+    );
+
+    for (rows, spec) in
+        [(rare, json!({"balanceClasses": true})), (cells, json!({"conditions": 40}))]
+    {
+        let model = trained(&server, rows.clone(), spec);
+
+        assert!(server.accuracy(&model, rows) > 0.7);
+    }
+}
+
+#[test]
+fn the_other_weights_are_fitted_again_when_a_constraint_flattens_a_line() {
+    let server = Server::start();
+    let rows = uniform(1, 500, 0, |_, random| {
+        let a = 100.0 + random.signed();
+        let b = a + 0.1 * random.signed();
+        json!({"values": null, "fields": {"a": a, "b": b}, "target": 5.0 * b - 4.0 * a})
+    });
+
+    let flattened =
+        server.learned(rows.clone(), raw("RIDGE", json!({"monotone": {"a": "DIRECTION_UP"}})));
+    let without = server.learned(rows, raw("RIDGE", json!({"ignoredColumns": ["a"]})));
+
+    assert_eq!(flattened[0], 0.0);
+    assert_close(&flattened[1..2], &without[..1], 0.02);
+}
+
+#[test]
+fn learn_follows_a_change_in_how_columns_act_together() {
+    let server = Server::start();
+    let xor = |seed, rows, sign: f64| {
+        uniform(
+            seed,
+            rows,
+            2,
+            |x, random| json!({"label": random.choose(&[0.0, sign * 3.0 * (x[0] * x[1]).signum()]).to_string()}),
+        )
+    };
+    let model = trained(&server, xor(1, 3000, 1.0), json!({}));
+
+    server.learn(&model, xor(2, 2000, 1.0));
+    assert!(server.accuracy(&model, xor(3, 2000, 1.0)) > 0.9);
+    server.learn(&model, xor(4, 8000, -1.0));
+
+    assert!(server.accuracy(&model, xor(3, 2000, -1.0)) > 0.85);
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::attribute::{Attribute, UNSEEN};
+use super::attribute::Attribute;
 use super::tree::{FIRST_LEAF, Split, Tree};
 use crate::data::plain;
 use crate::features::feature::Test;
@@ -102,13 +102,6 @@ impl Conditions {
         for (start, tree) in self.trees() {
             tree.spread(bins, 0, 1.0, &mut |leaf, share| visit(start + u32::from(leaf), share));
         }
-    }
-
-    /// The share of the training rows that met each condition.
-    pub fn shares(&self) -> Vec<f32> {
-        let mut shares = vec![0.0; self.len()];
-        self.spread(&vec![UNSEEN; self.attributes.len()], |id, share| shares[id as usize] = share);
-        shares
     }
 
     /// The column of a condition's first test, and one test for each attribute in it.

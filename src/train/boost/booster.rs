@@ -13,13 +13,15 @@ use crate::features::Direction;
 use crate::features::blocks::{BLOCK_ROWS, FIRST_LEAF, Tree};
 use crate::kernel::{LANES, vectorised};
 use crate::model::Head;
-use crate::train::{Loss, Observer, Random};
+use crate::train::{ClassWeights, Loss, Observer, Random};
 
 /// What all of a job's boosters share.
 pub struct Problem<'a> {
     pub table: &'a Table,
     pub head: &'a Head,
     pub loss: Loss,
+    /// The table's weights have been multiplied by these.
+    pub class_weights: &'a ClassWeights,
     pub scale: Scale,
     pub settings: BoostSettings,
     pub monotone: &'a BTreeMap<String, Direction>,

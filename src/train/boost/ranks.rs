@@ -114,18 +114,16 @@ fn rank(attribute: &mut Attribute, sums: &[[Sums; FOLDS]], rows: usize) -> FoldB
     let bin_of = |sums: Sums| 1 + edges.partition_point(|&edge| edge < sums.mean()) as u8;
     *bins = totals.iter().copied().map(bin_of).collect();
     attribute.unseen_bin = bin_of(Sums::default());
-    let without_each =
-        |(total, folds): (&Sums, &[Sums; FOLDS])| folds.map(|own| bin_of(total.minus(own)));
-    totals.iter().zip(sums).map(without_each).collect()
+    // Taking a fold's sums from the totals would leave a rounding error that tells of its targets.
+    let without = |folds: &[Sums; FOLDS], own: usize| {
+        bin_of(folds[..own].iter().chain(&folds[own + 1..]).fold(Sums::default(), Sums::plus))
+    };
+    sums.iter().map(|folds| std::array::from_fn(|own| without(folds, own))).collect()
 }
 
 impl Sums {
     fn plus(self, other: &Self) -> Self {
         Self { weight: self.weight + other.weight, distance: self.distance + other.distance }
-    }
-
-    fn minus(self, other: Self) -> Self {
-        Self { weight: self.weight - other.weight, distance: self.distance - other.distance }
     }
 
     fn mean(self) -> f64 {

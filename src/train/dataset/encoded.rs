@@ -10,7 +10,7 @@ use crate::data::Samples;
 use crate::error::{Error, Invalid, Result, refuse};
 use crate::kernel::{LANES, Matrix, Widths};
 use crate::model::{Head, Link, Multiclass, Planes};
-use crate::train::{ClassWeights, Loss, quantile};
+use crate::train::{ClassWeights, Loss, Monotone, quantile};
 
 /// About as much as a core can have on its way from memory.
 const PREFETCHED_VALUES: usize = 2048;
@@ -27,6 +27,8 @@ pub struct Dataset {
     /// The rows' weights have been multiplied by these.
     pub class_weights: ClassWeights,
     pub widths: Widths,
+    /// What a solver must keep to.
+    pub monotone: Monotone,
     /// How many multiplications one plane needs to score every row.
     pub values: usize,
     /// How many rows ahead to prefetch.
@@ -71,6 +73,7 @@ impl Dataset {
             head: encoding.head.clone(),
             class_weights: encoding.class_weights.clone(),
             widths,
+            monotone: Monotone::default(),
             values: shards.values,
             lookahead: (PREFETCHED_VALUES * rows / (shards.values + 1)).clamp(4, 16),
             shards,

@@ -55,6 +55,7 @@ pub fn solver<'a>(
     let is_small = data.rows * data.head.planes() <= MOST_DUAL_VARIABLES;
     if (data.widths.sparse > 0 || is_embedding)
         && problem.loss.can_classify()
+        && data.monotone.is_empty()
         && is_small
         && is_well_conditioned
     {

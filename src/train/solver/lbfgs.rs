@@ -29,6 +29,8 @@ pub struct Lbfgs<'a> {
     history: VecDeque<Correction>,
     objectives: Vec<f64>,
     is_solved: bool,
+    /// The features whose weights would have broken a constraint, and so stay at zero.
+    pinned: Vec<usize>,
     _reservation: Reservation,
 }
 
@@ -70,6 +72,7 @@ impl<'a> Lbfgs<'a> {
             history: VecDeque::new(),
             objectives: Vec::new(),
             is_solved: false,
+            pinned: Vec::new(),
             _reservation,
         })
     }
@@ -84,7 +87,7 @@ impl<'a> Lbfgs<'a> {
         };
         descent.add_weights(-l2, planes);
         totals.loss += 0.5 * l2 * planes.weights_dot(planes);
-        Ok(Gradient { descent, totals })
+        Ok(Gradient { descent: self.without_pinned(descent), totals })
     }
 
     /// The two-loop recursion.
@@ -108,7 +111,23 @@ impl<'a> Lbfgs<'a> {
             let beta = correction.gradient_change.dot(&direction) / correction.product;
             direction.add_scaled(alpha - beta, &correction.step);
         }
-        direction
+        self.without_pinned(direction)
+    }
+
+    fn without_pinned(&self, mut planes: Planes) -> Planes {
+        self.pinned.iter().for_each(|&feature| planes.fill_feature(feature, 0.0));
+        planes
+    }
+
+    /// If the solution breaks a constraint, it goes on without the weights that do.
+    fn keep_constraints(&mut self) {
+        let flattened = self.data.monotone.project(&mut self.planes);
+        if !flattened.is_empty() {
+            self.pinned.extend(flattened);
+            (self.current, self.is_solved) = (None, false);
+            self.history.clear();
+            self.objectives.clear();
+        }
     }
 
     /// Backs off along a direction until the objective falls enough. `None` if rounding hides any fall.
@@ -159,10 +178,8 @@ impl<'a> Lbfgs<'a> {
         let window = if is_steady { STEADY_WINDOW } else { WINDOW };
         gain_over(window.max(iterations / 4)).is_some_and(|gain| gain <= negligible)
     }
-}
 
-impl Trainer for Lbfgs<'_> {
-    fn epoch(&mut self, _order: Option<Random>, observer: &dyn Observer) -> Result<Totals> {
+    fn iterate(&mut self, observer: &dyn Observer) -> Result<Totals> {
         let before = match self.current.take() {
             Some(gradient) => gradient,
             None => self.gradient_at(&self.planes, observer)?,
@@ -188,13 +205,25 @@ impl Trainer for Lbfgs<'_> {
         self.is_solved = self.has_converged(after.totals.loss);
         Ok(self.current.insert(after).totals)
     }
+}
+
+impl Trainer for Lbfgs<'_> {
+    fn epoch(&mut self, _order: Option<Random>, observer: &dyn Observer) -> Result<Totals> {
+        let totals = self.iterate(observer)?;
+        if self.is_solved {
+            self.keep_constraints();
+        }
+        Ok(totals)
+    }
 
     fn is_solved(&self) -> bool {
         self.is_solved
     }
 
     fn planes(&mut self, _average: bool) -> Planes {
-        self.planes.clone()
+        let mut planes = self.planes.clone();
+        self.data.monotone.project(&mut planes);
+        planes
     }
 }
 
