@@ -20,13 +20,15 @@ from pathlib import Path
 from typing import Any
 
 import catboost
+import grpc
 import lightgbm
 import pandas as pd
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from comparison import seconds
+from perceptd.connection import message_class
 from perceptd.table import Table
-from server import BINARY, serve
+from server import BINARY, Server, serve
 
 FOLDER = Path(os.environ["PERCEPTD_REAL_DATA"], "tables")
 BATCH_ROWS = 1000
@@ -94,6 +96,21 @@ def peer(library: Any, name: str, task: str) -> Result:
     return Result(loss, took, cpu)
 
 
+def server_cpu(server: Server, rows: pd.DataFrame) -> float:
+    """For each row. Calls of one row overlap, as a busy server's do, so that it does not sleep."""
+    [(_, columns)] = Table(rows, dict).chunks()
+    request = message_class("PredictRequest")(model="m", columns=columns).SerializeToString()
+    with grpc.insecure_channel(server.address) as channel:
+        predict = channel.unary_unary("/perceptd.v1.PredictionService/Predict")
+        overlapping = 1 if len(rows) > 1 else 50
+
+        def calls() -> None:
+            for call in [predict.future(request) for _ in range(overlapping)]:
+                call.result()
+
+        return cpu_for_a_row(calls, server.cpu_seconds) * BATCH_ROWS / (overlapping * len(rows))
+
+
 def ours(name: str, task: str) -> tuple[Result, float]:
     """Also the server's CPU time for a call of one row."""
     with tempfile.TemporaryDirectory() as data_dir:
@@ -104,14 +121,8 @@ def ours(name: str, task: str) -> tuple[Result, float]:
             x, y = read(name, "test")
             metrics = server.evaluate("m", x, y)
             batch = x.sample(BATCH_ROWS, replace=True, random_state=0)
-            [(_, many)], [(_, one)] = (Table(rows, dict).chunks() for rows in (batch, batch[:1]))
-
-            def predict(columns: object) -> object:
-                return server.call("Predict", model="m", columns=columns)
-
-            cpu = cpu_for_a_row(lambda: predict(many), server.cpu_seconds)
-            calls = cpu_for_a_row(lambda: [predict(one) for _ in range(20)], server.cpu_seconds)
-    return Result(metrics.rmse or metrics.log_loss, took, cpu), calls * BATCH_ROWS / 20
+            cpu, calls = (server_cpu(server, rows) for rows in (batch, batch[:1]))
+    return Result(metrics.rmse or metrics.log_loss, took, cpu), calls
 
 
 def median(results: list[Result]) -> Result:

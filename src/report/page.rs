@@ -57,7 +57,7 @@ pub fn render(facts: &Facts, trial: Option<&Trial>) -> Markup {
                     (section("features", "Strongest features", if facts.curves.is_empty() { "By their weights, after any scaling" } else { "By their weights, apart from the numbers that have curves" }, weights::strongest(facts)))
                 }
                 @if !facts.curves.is_empty() {
-                    (section("curves", "Learned curves", "What each number does by itself, around its own average and apart from any pairs", weights::curves(facts)))
+                    (section("curves", "Learned curves", "What each number does by itself, around its own average and apart from any pairs or conditions", weights::curves(facts)))
                 }
                 @if !facts.versions.is_empty() { (section("versions", "Versions", "The newest first", versions(facts, trial))) }
                 @if !facts.jobs.is_empty() {

@@ -16,11 +16,15 @@ use crate::features::{Encoder, FeatureSpec, fit_attributes};
 use crate::model::{Head, Planes, Predictor, Target, check_size};
 use crate::train::{BoostSettings, BoostingProblem, Dataset, Loss, Problem, Scale, Table, Trial};
 
+/// The search for a table's lines sees this many rows. Trees mend much of what a rough choice leaves.
+pub const MOST_ROWS_BEFORE_BOOSTING: usize = 12_000;
 /// A round visits each class of each row. Past this many classes, their number is limited too.
 const MOST_CLASSES: usize = 100;
 const MOST_SCORES: usize = 1 << 25;
 /// How many weights the conditions may take, if a search decides.
 const MOST_WEIGHTS: usize = 1 << 22;
+/// The lines alone are measured on about this many of their scores.
+const MEASURED_SCORES: usize = 1 << 18;
 /// They are kept if they lead by this many standard errors.
 const LEAST_LEAD: f64 = 0.5;
 
@@ -30,6 +34,8 @@ pub struct Lines<'a> {
     pub data: &'a Dataset,
     pub problem: Problem,
     pub predictor: &'a Predictor,
+    /// The search's figures. If it saw only some of the rows, they are replaced by those of all.
+    pub held_out: &'a mut Option<HeldOut>,
 }
 
 pub struct Boosted {
@@ -41,7 +47,7 @@ pub struct Boosted {
 
 /// `None` if there is nothing to test, or if the spec leaves it open and validation is against them.
 pub fn boost(lines: Lines, spec: &Spec, workspace: Workspace) -> Result<Option<Boosted>> {
-    let Lines { samples, data, problem, predictor } = lines;
+    let Lines { samples, data, problem, predictor, held_out: of_lines } = lines;
     let Predictor { encoder, head, .. } = predictor;
     let (features, seed) = (&spec.features, spec.schedule.seed());
     let Some(table) = table(samples, data, encoder, features, seed, workspace)? else {
@@ -59,6 +65,17 @@ pub fn boost(lines: Lines, spec: &Spec, workspace: Workspace) -> Result<Option<B
         data,
         &table,
     );
+
+    if data.rows > MOST_ROWS_BEFORE_BOOSTING && features.hold_targets != Some(true) {
+        let rows =
+            (0..data.rows).step_by((data.rows * head.planes()).div_ceil(MEASURED_SCORES) | 1);
+        *of_lines = Some(HeldOut::of_table(
+            &table,
+            data,
+            head,
+            rows.map(|row| (row, baseline.of_lines(row))),
+        ));
+    }
 
     let interactions = features.interactions.map(Into::into);
     let settings = BoostSettings::for_table(data.counted_rows, head.planes(), interactions);

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
+use super::conditions::MOST_ROWS_BEFORE_BOOSTING;
 use super::held_out::{HeldOut, ValidationScore};
 use super::prepared::Recipe;
 use super::proposal::Proposal;
@@ -26,8 +27,6 @@ const MOST_PENALTY_STEPS: usize = 6;
 const MOST_ROWS: usize = 100_000;
 const MOST_BYTES: usize = 32 << 20;
 const MOST_SCORES: usize = 1 << 24;
-/// Trees mend much of what a rough choice of lines leaves.
-const MOST_ROWS_BEFORE_BOOSTING: usize = 12_000;
 /// It tries nothing new after this many vector operations, which take about ten seconds.
 const MOST_WORK: usize = 1 << 33;
 /// It adds no features that would give all the samples more values than this.

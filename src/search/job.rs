@@ -112,7 +112,13 @@ pub fn train<S: Samples>(
         let samples = open()?;
         let problem =
             Problem { loss, is_softmax: predictor.head.is_softmax(), l2, tolerance: TOLERANCE };
-        let lines = Lines { samples: &samples, data, problem, predictor: &predictor };
+        let lines = Lines {
+            samples: &samples,
+            data,
+            problem,
+            predictor: &predictor,
+            held_out: &mut held_out,
+        };
         if let Some(boosted) = conditions::boost(lines, &spec, workspace)? {
             (predictor.encoder, predictor.planes) = (boosted.encoder, boosted.planes);
             spec.features.conditions = Some(boosted.rounds);

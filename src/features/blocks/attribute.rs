@@ -1,5 +1,6 @@
 //! What a tree can test: a number, a category or a part of a date, as one of at most 254 ordered bins.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -182,7 +183,7 @@ fn edges_below(edges: &[f64], numbers: &[f64; SEARCHES]) -> [usize; SEARCHES] {
     while unknown > 0 {
         let half = unknown.div_ceil(2);
         for (count, &number) in counts.iter_mut().zip(numbers) {
-            *count += half * usize::from(edges[*count + half - 1] < number);
+            *count = select_unpredictable(edges[*count + half - 1] < number, *count + half, *count);
         }
         unknown -= half;
     }

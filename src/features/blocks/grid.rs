@@ -132,6 +132,14 @@ impl Grid {
     #[inline]
     pub fn encode(&self, columns: [Option<&Values>; 2], row: usize, entries: &mut Vec<Entry>) {
         let along = self.first.locate(self.first.input.value(columns[0], row));
+        // The usual case, which is worth a quicker way to the same result.
+        if self.second.is_none() && along.fraction > 0.0 && along.fraction < 1.0 {
+            let Interpolation { bin, fraction } = along;
+            return entries.extend_from_slice(&[
+                Entry { index: bin, value: self.value * (1.0 - fraction) },
+                Entry { index: bin + 1, value: self.value * fraction },
+            ]);
+        }
         let across =
             self.second.as_ref().map(|axis| axis.locate(axis.input.value(columns[1], row)));
         self.interpolate(along, across, entries);
