@@ -74,7 +74,7 @@ impl Layout {
         let mut fitted: Vec<_> = blocks.iter().map(Block::len).collect();
         for &number in added {
             let number = number as usize;
-            if blocks.get(number)?.is_dense() {
+            if matches!(blocks.get(number)?, Block::Numbers(_) | Block::Conditions(_)) {
                 return None;
             }
             fitted[number] = fitted[number].checked_sub(1)?;
