@@ -34,7 +34,7 @@ pub fn find<'a>(
             );
             Ok(())
         })?;
-        if are_epochs(&head) {
+        if are_epochs(&head) || are_serial_dates(name, &head) {
             found.push(name);
         }
     }
@@ -75,6 +75,14 @@ fn are_epochs(numbers: &[f64]) -> bool {
     let plausible = numbers.iter().filter(|&&number| Moment::could_be_epoch(number));
     let days: Vec<_> = plausible.filter_map(|&number| Moment::from_epoch(number)?.days()).collect();
     10 * days.len() >= 9 * numbers.len() && days.iter().any(|day| (day - days[0]).abs() >= 1.0)
+}
+
+/// A spreadsheet's counts of days, from 1982 to 2064. Many amounts are as large, so the name must say so.
+fn are_serial_dates(name: &str, numbers: &[f64]) -> bool {
+    let plausible = numbers.iter().filter(|&number| (3e4..6e4).contains(number)).count();
+    name.to_lowercase().split([' ', '_', '-', '.']).any(|word| word == "date")
+        && plausible > 0
+        && 10 * plausible >= 9 * numbers.len()
 }
 
 fn is_named_as_time(name: &str) -> bool {

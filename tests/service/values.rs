@@ -138,9 +138,10 @@ fn sales(days: std::ops::Range<i64>, write: impl Fn(jiff::civil::Date) -> Value)
 #[test]
 fn dates_in_any_spelling_give_a_trend_and_a_calendar() {
     let server = Server::start();
-    for format in ["%Y-%m-%d", "%d/%m/%Y", "%-m/%-d/%y", "%d %b %Y", "epoch"] {
+    for format in ["%Y-%m-%d", "%d/%m/%Y", "%-m/%-d/%y", "%d %b %Y", "epoch", "serial"] {
         let write = |date: jiff::civil::Date| match format {
             "epoch" => json!(date.duration_since(jiff::civil::date(1970, 1, 1)).as_millis() as f64),
+            "serial" => json!((date - jiff::civil::date(1899, 12, 30)).get_days()),
             _ => json!(date.strftime(format).to_string()),
         };
         let mut rows = sales(0..400, write);
